@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.29)
+project(ingot VERSION 0.1.0 LANGUAGES CXX)
+
+option(INGOT_TESTS "Build the unit tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O2)
+endif()
+# Contraction is off so that a result's bits follow from the source: fused multiply-adds are written out.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/layers.cmake)
+
+# Lowest layer first. A layer includes only those before it, which .ci/layering.py checks.
+foreach(layer base quant checkpoint graph model backend text engine convert api server cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(INGOT_TESTS)
+  add_subdirectory(tests/unit)
+endif()

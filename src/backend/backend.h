@@ -1,0 +1,58 @@
+// The one interface between the engine and a device.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/step.h"
+#include "base/progress.h"
+
+namespace ingot {
+
+enum class CacheType { kF32, kF16 };
+
+struct BackendOptions {
+  int threads = 0;  // 0 for the physical cores that the process may use
+  CacheType cache_type = CacheType::kF16;
+  int context = 4096;  // no run ends past it; it must cost no memory until it is used
+  int max_sequences = 64;
+  OnProgress on_progress;  // while loading
+};
+
+struct KernelTime {
+  std::string name;  // describe() of its node
+  int64_t calls = 0;
+  double seconds = 0;
+  double bytes = 0;       // of weights and cache that it had to read
+  double operations = 0;  // multiplications and additions
+};
+
+// Made from a graph that select_output_rows has passed over; a tuned backend fuses it. Used by one thread at a time.
+class Backend {
+ public:
+  struct Traits {
+    std::string description;  // "AMD EPYC, 2 threads, AVX2"
+    int step_rows = 512;      // how many rows make an efficient step; larger steps are still right
+    int steps_in_flight = 1;  // how many may be submitted and not yet collected
+    int64_t free_bytes = 0;   // for pages, now that the weights are loaded
+  };
+
+  virtual ~Backend() = default;
+  virtual const Traits& traits() const = 0;
+
+  // Steps run, and are collected, in order. Either call may be the one that waits.
+  virtual void submit(const Step& step) = 0;
+  virtual StepResult collect() = 0;
+
+  // Forgets the last rows of a sequence's latest run, which was a generated one. Pages need nothing, since the next
+  // run overwrites them; recurrent state does.
+  virtual void undo(int /*sequence*/, int /*rows*/) {}
+
+  // Times each kernel from now on, which may slow the steps. Taking the profile ends that.
+  virtual void start_profile() {}
+  virtual std::vector<KernelTime> take_profile() { return {}; }
+};
+
+}  // namespace ingot

@@ -1,0 +1,30 @@
+// What the backends that compute in the calling process's memory share: they run a step at once, and draw on the host.
+#pragma once
+
+#include <span>
+
+#include "backend/backend.h"
+
+namespace ingot {
+
+class HostBackend : public Backend {
+ public:
+  void submit(const Step& step) final;
+  StepResult collect() final { return std::move(result_); }
+
+ protected:
+  explicit HostBackend(int output_width) : output_width_(output_width) {}
+
+  // The graph's output, [output rows, width], valid until the next call. With one step in flight, no row of `step` is
+  // kLastDrawn.
+  virtual std::span<const float> run(const Step& step) = 0;
+
+ private:
+  int output_width_;
+  StepResult result_;
+};
+
+// The indices, in the step, of the rows that need the output.
+std::vector<int> output_rows(const Step& step);
+
+}  // namespace ingot

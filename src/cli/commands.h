@@ -1,0 +1,14 @@
+// The commands of `ingot`. Each is defined in the file of its name.
+#pragma once
+
+#include "cli/command_line.h"
+
+namespace ingot::cli {
+
+// Running a model.
+
+// Text.
+
+// The model cache.
+
+}  // namespace ingot::cli

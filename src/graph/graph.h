@@ -1,0 +1,52 @@
+// A model as backends see it: nodes in running order, over values, weights and state. It holds no model's name.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/tensor.h"
+#include "graph/ops.h"
+
+namespace ingot {
+
+using ValueId = int;  // into Graph::values
+
+struct Value {
+  int width = 0;
+  bool selected = false;  // has only the rows that SelectRows keeps
+};
+
+// Its inputs and outputs have the same rows, but for SelectRows. Each value is the output of one node.
+struct Node {
+  Op op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+// One layer's keys and values, in pages.
+struct CacheSlot {
+  int heads = 0;
+  int key_width = 0;  // of one head
+  int value_width = 0;
+  int window = 0;      // 0 to see everything
+  int page_table = 0;  // slots with one window share page numbers: see Graph::page_table_windows
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Value> values;
+  std::vector<Tensor> weights;  // a tied weight is here once; vectors are F32
+  std::vector<CacheSlot> caches;
+  std::vector<int> page_table_windows;
+  ValueId output = 0;
+
+  int output_width() const { return values[output].width; }
+};
+
+// "linear", "attention".
+std::string_view op_name(const Op& op);
+
+// "norm, linear 2048 > 8192 Q4_K | 8192 Q4_K, result0 * result1". Equal work has an equal description.
+std::string describe(const Graph& graph, const Node& node);
+
+}  // namespace ingot

@@ -1,0 +1,34 @@
+"""Runs the built `ingot` program as a user would."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("INGOT_PROGRAM", ROOT / "build" / "bin" / "ingot"))
+
+
+def attempt(*arguments, env=None, stdin=None, timeout=600):
+    command = [PROGRAM, *map(str, arguments)]
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run(command, input=stdin or b"", capture_output=True, env=environment, timeout=timeout)
+
+
+def ingot(*arguments, **options):
+    """The standard output of a command that must succeed."""
+    result = attempt(*arguments, **options)
+    assert result.returncode == 0, result.stderr.decode(errors="replace")
+    return result.stdout.decode()
+
+
+def ingot_json(*arguments, **options):
+    return json.loads(ingot(*arguments, **options))
+
+
+def refusal(*arguments, **options):
+    """The message of a command that must exit with an error, and not crash."""
+    result = attempt(*arguments, **options)
+    message = result.stderr.decode(errors="replace")
+    assert result.returncode in (1, 2), f"exit code {result.returncode}: {message}"
+    return message
