@@ -23,9 +23,12 @@ struct Tensor {
   // Fills `out` with the stored bytes of whole rows, from `first_row` on. Safe on many threads. Keeps its file open.
   std::function<void(int64_t first_row, std::span<std::byte> out)> read_rows;
 
+  // `*type`, or an error that names the tensor and its type.
+  const StorageType& storage() const;
+
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const;  // the product of the other dimensions
-  int64_t row_bytes() const { return type->bytes(columns()); }
+  int64_t row_bytes() const { return storage().bytes(columns()); }
   int64_t bytes() const { return rows() * row_bytes(); }
 
   // The values of whole rows, from `first_row` on.

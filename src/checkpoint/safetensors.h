@@ -1,0 +1,24 @@
+// Safetensors files, and the index of a sharded model.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/stored_tensors.h"
+
+namespace ingot {
+
+constexpr std::string_view kSafetensorsFile = "model.safetensors";
+constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
+constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // as in the format's own library
+
+Tensors read_safetensors(const std::filesystem::path& file);
+
+// The names of the tensors in each shard, by its file name.
+std::map<std::string, std::vector<std::string>> read_safetensors_index(const std::filesystem::path& index);
+
+Tensors read_sharded_safetensors(const std::filesystem::path& index);
+
+}  // namespace ingot
