@@ -1,0 +1,61 @@
+#include "backend/devices.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backend/reference/reference_backend.h"
+#include "base/error.h"
+
+namespace ingot {
+namespace {
+
+struct Driver {
+  std::string_view name;
+  std::string (*probe)();  // describes the hardware, or throws to say why it cannot be used
+  std::unique_ptr<Backend> (*open)(Graph, const BackendOptions&);
+};
+
+// The best first.
+constexpr auto kDrivers = std::to_array<Driver>({
+    {"reference", reference::probe, reference::open},
+});
+
+const Driver& find_driver(std::string_view name) {
+  std::vector<std::string_view> names = {"auto"};
+  for (const Driver& driver : kDrivers) {
+    if (driver.name == name) return driver;
+    names.push_back(driver.name);
+  }
+  fail("there is no device '{}': choose from {}", name, joined(names));
+}
+
+Device examine(const Driver& driver) {
+  try {
+    return {.name = std::string(driver.name), .usable = true, .description = driver.probe()};
+  } catch (const Error& error) {
+    return {.name = std::string(driver.name), .usable = false, .description = error.what()};
+  }
+}
+
+}  // namespace
+
+std::vector<Device> list_devices() {
+  std::vector<Device> devices;
+  std::ranges::transform(kDrivers, std::back_inserter(devices), examine);
+  return devices;
+}
+
+std::string choose_device(std::string_view name) {
+  if (name == "auto") {
+    return std::string(
+        std::ranges::find_if(kDrivers, [](const Driver& driver) { return examine(driver).usable; })->name);
+  }
+  find_driver(name).probe();
+  return std::string(name);
+}
+
+std::unique_ptr<Backend> open_backend(std::string_view device, Graph graph, const BackendOptions& options) {
+  return find_driver(choose_device(device)).open(std::move(graph), options);
+}
+
+}  // namespace ingot

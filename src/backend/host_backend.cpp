@@ -1,0 +1,31 @@
+#include "backend/host_backend.h"
+
+namespace ingot {
+
+void HostBackend::submit(const Step& step) {
+  std::span<const float> output = run(step);
+  result_ = {};
+  for (const Run& run : step.runs) {
+    for (int32_t index = run.start + run.count - run.outputs; index < run.start + run.count; ++index) {
+      const std::span<const float> row = output.first(output_width_);
+      output = output.subspan(output_width_);
+      if (run.draw) {
+        result_.tokens.push_back(draw_token(row, *run.draw, index));
+      } else {
+        result_.values.insert(result_.values.end(), row.begin(), row.end());
+      }
+    }
+  }
+}
+
+std::vector<int> output_rows(const Step& step) {
+  std::vector<int> rows;
+  int end = 0;
+  for (const Run& run : step.runs) {
+    end += run.count;
+    for (int row = end - run.outputs; row < end; ++row) rows.push_back(row);
+  }
+  return rows;
+}
+
+}  // namespace ingot

@@ -1,0 +1,60 @@
+#include "backend/reference/reference_backend.h"
+
+#include "backend/host_backend.h"
+#include "backend/reference/attention.h"
+#include "backend/reference/row_ops.h"
+#include "base/memory.h"
+#include "base/overloaded.h"
+#include "graph/buffers.h"
+
+namespace ingot::reference {
+namespace {
+
+class ReferenceBackend final : public HostBackend {
+ public:
+  ReferenceBackend(Graph graph, const BackendOptions& options)
+      : HostBackend(graph.output_width()),
+        graph_(std::move(graph)),
+        plan_(plan_buffers(graph_)),
+        buffers_(plan_.buffers.size()),
+        traits_{.description = probe(), .step_rows = 128, .free_bytes = available_memory_bytes()} {
+    for (const CacheSlot& slot : graph_.caches) caches_.emplace_back(slot, options.cache_type);
+  }
+
+  const Traits& traits() const override { return traits_; }
+
+ private:
+  std::span<const float> run(const Step& step) override {
+    const int selected_rows = output_rows(step).size();
+    for (const Node& node : graph_.nodes) {
+      const Value& output = graph_.values[node.outputs[0]];
+      Call call{.graph = graph_, .step = step, .output = buffer(node.outputs[0])};
+      call.output = Matrix(output.selected ? selected_rows : step.rows.size(), output.width);
+      for (const ValueId input : node.inputs) call.inputs.push_back(&buffer(input));
+      std::visit(Overloaded{
+                     [&](const Attention& op) { apply(op, call, caches_[op.cache]); },
+                     [&](const auto& op) { apply(op, call); },
+                 },
+                 node.op);
+    }
+    return buffer(graph_.output).values();
+  }
+
+  Matrix& buffer(ValueId value) { return buffers_[plan_.buffer_of[value]]; }
+
+  Graph graph_;
+  BufferPlan plan_;
+  std::vector<Matrix> buffers_;
+  std::vector<Cache> caches_;
+  Traits traits_;
+};
+
+}  // namespace
+
+std::string probe() { return "plain f32 loops on one thread, to check the others against"; }
+
+std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options) {
+  return std::make_unique<ReferenceBackend>(std::move(graph), options);
+}
+
+}  // namespace ingot::reference

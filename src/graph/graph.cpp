@@ -1,0 +1,54 @@
+#include "graph/graph.h"
+
+#include <array>
+
+#include "base/format.h"
+#include "base/overloaded.h"
+
+namespace ingot {
+namespace {
+
+std::string describe_epilogue(const std::optional<Expression>& epilogue) {
+  return epilogue ? ", " + describe(*epilogue) : "";
+}
+
+std::string describe_linear(const Graph& graph, const Linear& linear, int input_width) {
+  std::vector<std::string> segments;
+  segments.reserve(linear.segments.size());
+  for (const Linear::Segment& segment : linear.segments) {
+    const Tensor& weight = graph.weights[segment.weight];
+    segments.push_back(formatted("{} {}", weight.rows(), weight.type->name));
+  }
+  return formatted("{}linear {} > {}{}", linear.norm ? "norm, " : "", input_width, joined(segments, " | "),
+                   describe_epilogue(linear.epilogue));
+}
+
+std::string describe_attention(const Attention& attention, const CacheSlot& cache) {
+  return formatted("{}{}attention {} / {} x {}{}", attention.query.norm ? "norm, " : "",
+                   attention.query.rotation ? "rope, " : "", attention.heads, cache.heads, cache.key_width,
+                   cache.window > 0 ? formatted(", window {}", cache.window) : "");
+}
+
+}  // namespace
+
+std::string_view op_name(const Op& op) {
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"embed", "compute", "norm", "linear", "rope", "attention", "select_rows"});
+  static_assert(kNames.size() == std::variant_size_v<Op>);
+  return kNames[op.index()];
+}
+
+std::string describe(const Graph& graph, const Node& node) {
+  const std::string plain = formatted("{} {}", op_name(node.op), graph.values[node.outputs[0]].width);
+  return std::visit(
+      Overloaded{
+          [&](const Compute& op) { return plain + ", " + describe(op.expression); },
+          [&](const Norm& op) { return plain + describe_epilogue(op.epilogue); },
+          [&](const Linear& op) { return describe_linear(graph, op, graph.values[node.inputs[0]].width); },
+          [&](const Attention& op) { return describe_attention(op, graph.caches[op.cache]); },
+          [&](const auto&) { return std::string(plain); },
+      },
+      node.op);
+}
+
+}  // namespace ingot

@@ -1,0 +1,125 @@
+#include "support/seeded_graph.h"
+
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <numeric>
+
+#include "base/half.h"
+
+namespace ingot::testing {
+namespace {
+
+// Where a block keeps its f16 scale, and then perhaps its offset; any other bytes are valid.
+struct ScaleField {
+  int byte;
+  float unit_deviation;  // of the weights, when the scale is 1
+  float offset = 0;      // in scales, that centres them
+};
+
+const std::map<std::string_view, ScaleField> kScaleFields = {
+    {"Q8_0", {0, 74}},        {"Q4_0", {0, 4.6F}},       {"Q5_0", {0, 9.2F}},
+    {"Q4_K", {0, 260, 7.5F}}, {"Q5_K", {0, 530, 15.5F}}, {"Q6_K", {208, 1370}},
+};
+
+template <typename Number>
+void put(std::byte* at, Number value) {
+  std::memcpy(at, &value, sizeof value);
+}
+
+void fill_block(const StorageType& type, float deviation, std::mt19937& random, std::byte* block) {
+  if (!type.codec) {
+    const float value = std::normal_distribution<float>(0, deviation)(random);
+    if (&type == &kF32) return put(block, value);
+    return put(block, &type == &kF16 ? f16_from_float(value) : bf16_from_float(value));
+  }
+  for (int i = 0; i < type.block_bytes; i += 2) put(block + i, static_cast<uint16_t>(random()));
+  const ScaleField& field = kScaleFields.at(type.name);
+  const float scale = deviation / field.unit_deviation * std::uniform_real_distribution(0.5F, 1.5F)(random);
+  put(block + field.byte, f16_from_float(field.offset == 0 && random() % 2 == 0 ? -scale : scale));
+  if (field.offset != 0) put(block + field.byte + 2, f16_from_float(scale * field.offset));
+}
+
+}  // namespace
+
+Tensor SeededGraph::random_tensor(const StorageType& type, Shape shape, float deviation) {
+  if (deviation == 0) deviation = 1 / std::sqrt(static_cast<float>(shape.back()));
+  std::vector<std::byte> bytes(type.bytes(std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies())));
+  for (size_t at = 0; at < bytes.size(); at += type.block_bytes) fill_block(type, deviation, random_, &bytes[at]);
+  return tensor_from_bytes("tensor" + std::to_string(tensors_++), type, std::move(shape), std::move(bytes));
+}
+
+WeightId SeededGraph::random_vector(int length, float mean) {
+  const Tensor noise = random_tensor(kF32, {length}, 0.3F);
+  std::vector<float> values = noise.floats();
+  for (float& value : values) value += mean;
+  return vector(tensor_from_floats(noise.name, {length}, values));
+}
+
+ValueId SeededGraph::embed(int width, const StorageType& type) {
+  return add(Embed{.table = matrix(random_tensor(type, {kSeededVocabulary, width}, 1))}, {});
+}
+
+ValueId SeededGraph::linear(ValueId x, int width, const StorageType& type, bool bias) {
+  Linear::Segment segment{.weight = matrix(random_tensor(type, {width, this->width(x)}))};
+  if (bias) segment.bias = random_vector(width);
+  return add(Linear{.segments = {segment}}, {x});
+}
+
+ValueId SeededGraph::norm(ValueId x, int group, bool centered) {
+  if (group == 0) group = width(x);
+  Normalization normalization{.group = group, .centered = centered, .epsilon = 1e-5F, .gain = random_vector(group, 1)};
+  if (centered) normalization.bias = random_vector(group);
+  return add(Norm{normalization}, {x});
+}
+
+ValueId SeededGraph::rope(ValueId x, int head_width, int pairs, bool interleaved) {
+  if (pairs == 0) pairs = head_width / 2;
+  Rotation rotation{.head_width = head_width, .interleaved = interleaved, .scale = 1.1F};
+  for (int j = 0; j < pairs; ++j) rotation.frequencies.push_back(std::pow(1e4F, -static_cast<float>(j) / pairs));
+  return add(Rope{rotation}, {x});
+}
+
+ValueId SeededGraph::compute(Term::Op op, std::vector<ValueId> inputs) {
+  Expression expression;
+  const auto input = [&](int i) {
+    return i < inputs.size() ? expression.add({.op = Term::Op::kInput, .index = i}) : -1;
+  };
+  expression.add({.op = op, .a = input(0), .b = input(1), .c = input(2)});
+  return add(Compute{expression}, std::move(inputs));
+}
+
+ValueId SeededGraph::with_vector(Term::Op op, ValueId x, int length) {
+  const Term input{.op = Term::Op::kInput, .index = 0},
+      gain{.op = Term::Op::kVector, .index = random_vector(length, 1)};
+  return add(Compute{{{input, gain, {.op = op, .a = 0, .b = 1}}}}, {x});
+}
+
+ValueId SeededGraph::decoder(const DecoderShape& shape) {
+  using enum Term::Op;
+  const StorageType& type = *shape.type;
+  const int head = shape.head_width;
+  ValueId x = embed(shape.width, type);
+  for (int layer = 0; layer < shape.layers; ++layer) {
+    ValueId h = norm(x);
+    const ValueId q = rope(norm(linear(h, shape.heads * head, type), head), head);
+    const ValueId k = rope(norm(linear(h, shape.key_heads * head, type), head), head);
+    const ValueId v = linear(h, shape.key_heads * head, type, true);
+    const SlotId slot = cache({shape.key_heads, head, head, layer % 2 == 0 ? shape.window : 0});
+    const Attention attention{.cache = slot, .heads = shape.heads, .scale = 1 / std::sqrt(static_cast<float>(head))};
+    x = compute(kAdd, {x, linear(add(attention, {q, k, v}), shape.width, type)});
+    h = norm(x);
+    const ValueId gate = linear(h, shape.hidden, type);
+    const ValueId silu = compute(kMultiply, {gate, compute(kSigmoid, {gate})});
+    x = compute(kAdd, {x, linear(compute(kMultiply, {silu, linear(h, shape.hidden, type)}), shape.width, type)});
+  }
+  return linear(norm(x), kSeededVocabulary, type);
+}
+
+Graph build(const Recipe& recipe) {
+  SeededGraph graph;
+  const ValueId output = recipe(graph);
+  return std::move(graph).finish(output);
+}
+
+}  // namespace ingot::testing
