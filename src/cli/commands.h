@@ -8,6 +8,7 @@ namespace ingot::cli {
 // Running a model.
 
 // Text.
+std::unique_ptr<Command> tokenize_command();
 
 // The model cache.
 

@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
   // Running a model.
 
   // Text.
+  commands.push_back({"tokenize", "Print the token ids of a text", tokenize_command()});
 
   // The model cache.
 

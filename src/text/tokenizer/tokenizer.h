@@ -16,7 +16,7 @@ namespace ingot {
 
 struct Checkpoint;
 namespace tokenizer {
-struct Pipeline;
+class Pipeline;
 }
 
 struct EncodeOptions {

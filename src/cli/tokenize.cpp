@@ -1,0 +1,77 @@
+// `ingot tokenize`: text to token ids, and back.
+#include "base/error.h"
+#include "base/file.h"
+#include "checkpoint/model_path.h"
+#include "cli/commands.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace ingot::cli {
+namespace {
+
+std::vector<Token> tokens_of(const Json& ids) {
+  if (!ids.is_array()) fail("expected an array of token ids, not {:.60}", json_text(ids));
+  std::vector<Token> tokens;
+  for (const Json& id : ids) {
+    if (!id.is_number_unsigned() || id.get<uint64_t>() > INT32_MAX) fail("{:.60} is not a token id", json_text(id));
+    tokens.push_back(id.get<Token>());
+  }
+  return tokens;
+}
+
+class Tokenize final : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    return {
+        {.name = "MODEL", .target = &model_, .help = "A GGUF file, a folder or a Hugging Face name", .required = true},
+        {.name = "--file",
+         .target = &file_,
+         .help = "The text, byte for byte (/dev/stdin for a pipe)",
+         .required = true},
+        {.name = "--add-special",
+         .target = &add_special_,
+         .help = "Add the tokens that the model expects, such as BOS"},
+        {.name = "--plain", .target = &plain_, .help = "Read control tokens as plain text; when decoding, drop them"},
+        {.name = "--decode", .target = &decode_, .help = "The file is a JSON array of ids: print their text"},
+        {.name = "--batch", .target = &batch_, .help = "The file is a JSON array of inputs: print an array of results"},
+    };
+  }
+
+  void run() override {
+    if (decode_ && add_special_) fail("--add-special cannot be used with --decode");
+    const std::string input = File(file_).read_to_end(kMaxTextFileBytes);
+    constexpr auto kParts = Checkpoint::Parts::kNoWeights;
+    const Tokenizer tokenizer(open_checkpoint(resolve_model(model_, kParts, {}), kParts));
+    const Json parsed = batch_ || decode_ ? parse_json(input, file_) : Json(input);
+    const Json result =
+        within(file_, [&] { return batch_ ? convert_each(tokenizer, parsed) : convert(tokenizer, parsed); });
+    print(result.is_string() ? result.get<std::string>() : json_text(result) + '\n');
+  }
+
+ private:
+  Json convert(const Tokenizer& tokenizer, const Json& input) const {
+    if (decode_) return tokenizer.decode(tokens_of(input), {.keep_control = !plain_});
+    if (!input.is_string()) fail("expected a string, not {:.60}", json_text(input));
+    return tokenizer.encode(input.get_ref<const std::string&>(),
+                            {.add_special = add_special_, .parse_special = !plain_});
+  }
+
+  Json convert_each(const Tokenizer& tokenizer, const Json& inputs) const {
+    if (!inputs.is_array()) fail("--batch needs a JSON array");
+    Json results = Json::array();
+    for (const Json& input : inputs) results.push_back(convert(tokenizer, input));
+    return results;
+  }
+
+  std::string model_;
+  std::string file_;
+  bool add_special_ = false;
+  bool plain_ = false;
+  bool decode_ = false;
+  bool batch_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> tokenize_command() { return std::make_unique<Tokenize>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,6 @@
+set(PCRE2_USE_STATIC_LIBS ON)
+find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
+find_package(simdjson REQUIRED)
+find_package(utf8proc REQUIRED)
+ingot_layer(text ingot_checkpoint)
+target_link_libraries(ingot_text PRIVATE PCRE2::8BIT simdjson::simdjson utf8proc::utf8proc)
