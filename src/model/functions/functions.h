@@ -1,0 +1,21 @@
+// The functions that documents start with. docs/model-documents.md describes each.
+#pragma once
+
+#include "model/binding.h"
+#include "model/language/interpreter.h"
+
+namespace ingot::language {
+
+// Numbers, lists and refusals.
+void define_basic_functions(Interpreter& interpreter);
+
+// `weights`, the declarations of how it is laid out, and views of tensors.
+void define_tensor_functions(Interpreter& interpreter, Binding& binding);
+
+// `config`, and the declarations of how GGUF spells it. Returns the audit, which throws for a key that none named.
+std::function<void()> define_config(Interpreter& interpreter, const Checkpoint& checkpoint);
+
+// The ops of the graph.
+void define_op_functions(Interpreter& interpreter);
+
+}  // namespace ingot::language
