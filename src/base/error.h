@@ -37,6 +37,13 @@ template <typename... Args>
   fail(Error::Kind::kBadInput, pattern, arguments...);
 }
 
+// Both ends are allowed, and NaN is not.
+template <typename Number>
+void require_between(std::string_view name, Number value, std::type_identity_t<Number> low,
+                     std::type_identity_t<Number> high) {
+  if (!(value >= low && value <= high)) fail("{} must be from {} to {}, not {}", name, low, high, value);
+}
+
 // Runs `work`, and puts "`place`: " before the message of any Error that it throws.
 template <typename Work>
 decltype(auto) within(std::string_view place, const Work& work) {

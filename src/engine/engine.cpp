@@ -1,0 +1,156 @@
+// A request's life: being added, receiving results, and ending. engine/scheduler.cpp decides what runs.
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+
+namespace ingot {
+namespace {
+
+[[noreturn]] void fail_on_nan(int position) {
+  fail(Error::Kind::kSystem,
+       "the model's logits at position {} are NaN or infinite: its weights are corrupt, or its keys overflow 16 bits "
+       "(--kv f32 rules that out)",
+       position);
+}
+
+bool all_finite(std::span<const float> values) {
+  int broken = 0;  // counted without a branch, so that the loop vectorises
+  for (const float value : values) broken += std::fabs(value) <= std::numeric_limits<float>::max() ? 0 : 1;
+  return broken == 0;
+}
+
+}  // namespace
+
+bool Engine::Job::draws_on_device() const {
+  return request.max_tokens > 0 && !request.on_output && !request.constrain && !request.sampling.adjusts_logits();
+}
+
+Engine::Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits)
+    : backend_(std::move(backend)), histories_(std::move(histories)), limits_(limits) {}
+
+void Engine::check(const Request& request) const {
+  const int64_t length = request.prompt.size();
+  if (length == 0) fail("the prompt has no tokens");
+  if (length + (request.max_tokens > 0 ? 1 : 0) > limits_.context) {
+    fail(Error::Kind::kContextFull, "the prompt has {} tokens, {} the context of {}", length,
+         length > limits_.context ? "more than" : "which leaves no room for an answer in", limits_.context);
+  }
+  for (const Token token : request.prompt) {
+    if (token < 0 || token >= limits_.vocabulary)
+      fail("token {} is outside the vocabulary of {}", token, limits_.vocabulary);
+  }
+  if (request.max_tokens < 0) fail("max_tokens must be 0 or more, not {}", request.max_tokens);
+  if (const int first = request.first_output.value_or(0); first < 0 || first >= length) {
+    fail("position {} is outside the prompt", first);
+  }
+  validate(request.sampling, limits_.output_width);
+}
+
+Engine::RequestId Engine::add(Request request) {
+  check(request);
+  const int last = request.prompt.size() - 1;
+  const int first_output = request.on_output ? request.first_output.value_or(last) : last;
+  jobs_.push_back(
+      std::make_shared<Job>(Job{.id = ++last_id_, .request = std::move(request), .next_output = first_output}));
+  return last_id_;
+}
+
+void Engine::cancel(RequestId id) {
+  const auto found = std::ranges::find(jobs_, id, &Job::id);
+  if (found != jobs_.end()) end(*std::shared_ptr(*found), Outcome::Reason::kCancelled);
+}
+
+int Engine::running() const {
+  return std::ranges::count_if(jobs_, [](const std::shared_ptr<Job>& job) { return job->history != nullptr; });
+}
+
+void Engine::step() {
+  try {
+    while (in_flight_.size() < backend_->traits().steps_in_flight) {
+      Batch batch = schedule();
+      if (batch.receipts.empty()) break;
+      backend_->submit(batch.step);
+      in_flight_.push_back(std::move(batch.receipts));
+    }
+    if (in_flight_.empty()) return preempt_youngest();
+    const std::vector<Receipt> receipts = std::move(in_flight_.front());
+    in_flight_.pop_front();
+    deliver(receipts, backend_->collect());
+  } catch (...) {
+    for (const std::shared_ptr<Job>& job : std::deque(jobs_)) {
+      if (job->history != nullptr) end(*job, Outcome::Reason::kFailed, std::current_exception());
+    }
+    histories_.forget_idle();
+  }
+}
+
+void Engine::deliver(const std::vector<Receipt>& receipts, StepResult result) {
+  std::span<float> values = result.values;
+  std::span<const Token> tokens = result.tokens;
+  for (const auto& [job, run_end, outputs, drawn] : receipts) {
+    try {
+      for (int row = 0; row < outputs && !job->ended; ++row) {
+        if (drawn) {
+          take_token(*job, tokens[row]);
+        } else {
+          take_output(*job, run_end - outputs + row,
+                      values.subspan(int64_t{row} * limits_.output_width, limits_.output_width));
+        }
+      }
+    } catch (...) {
+      end(*job, Outcome::Reason::kFailed, std::current_exception());
+    }
+    tokens = tokens.subspan(drawn ? outputs : 0);
+    values = values.subspan(drawn ? 0 : int64_t{outputs} * limits_.output_width);
+  }
+}
+
+void Engine::take_output(Job& job, int position, std::span<float> output) {
+  const Request& request = job.request;
+  if (!all_finite(output)) fail_on_nan(position);
+  if (request.on_output) request.on_output(position, output);
+  if (position < job.known() - 1) return;
+  if (request.max_tokens == 0) return end(job, Outcome::Reason::kMaxTokens);
+  adjust_logits(request.sampling, request.prompt, job.output, output);
+  if (request.constrain) request.constrain(output);
+  const Token token = draw_token(output, request.sampling.draw, position);
+  if (token == kNoToken) fail("every token is forbidden at position {}", position + 1);
+  take_token(job, token);
+}
+
+void Engine::take_token(Job& job, Token token) {
+  if (token == kNoToken) fail_on_nan(job.known() - 1);
+  job.output.push_back(token);
+  job.history->tokens.push_back(token);
+  if (job.request.on_token && !job.request.on_token(token)) return end(job, Outcome::Reason::kStopped);
+  if (const std::optional<Outcome::Reason> reason = limit_reached(job, 0)) end(job, *reason);
+}
+
+std::optional<Outcome::Reason> Engine::limit_reached(const Job& job, int more_tokens) const {
+  if (job.output.size() + more_tokens >= job.request.max_tokens) return Outcome::Reason::kMaxTokens;
+  if (job.known() + more_tokens >= limits_.context) return Outcome::Reason::kContextFull;
+  return std::nullopt;
+}
+
+void Engine::end(Job& job, Outcome::Reason reason, const std::exception_ptr& error) {
+  History* history = std::exchange(job.history, nullptr);
+  if (history != nullptr && reason == Outcome::Reason::kFailed) {
+    histories_.forget(*history);
+  } else if (history != nullptr) {
+    // A row in flight may have a token that nobody will now collect.
+    if (history->fed > history->tokens.size()) {
+      backend_->undo(history->sequence, 1);
+      --history->fed;
+    }
+    histories_.retire(*history);
+  }
+  job.ended = true;
+  jobs_.erase(std::ranges::find(jobs_, job.id, &Job::id));
+  if (job.request.on_end) job.request.on_end({reason, error, job.cached_tokens.value_or(0)});
+}
+
+}  // namespace ingot

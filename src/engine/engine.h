@@ -1,0 +1,95 @@
+// Runs many requests at once on one backend: each step takes a token from every sequence that is generating, and a
+// chunk of the prompts that wait. It knows no device, and is used by one thread at a time.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "backend/backend.h"
+#include "engine/histories.h"
+#include "engine/request.h"
+
+namespace ingot {
+
+class Engine {
+ public:
+  using RequestId = int64_t;
+
+  struct Limits {
+    int vocabulary = 0;
+    int output_width = 0;
+    int context = 0;
+    int step_rows = 0;    // in one step
+    int output_rows = 0;  // in one step, that return the whole output to the host
+  };
+
+  Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits);
+
+  const Limits& limits() const { return limits_; }
+  Backend& backend() { return *backend_; }
+
+  // Throws, naming the cause, if add would refuse the request. Safe on any thread.
+  void check(const Request& request) const;
+  RequestId add(Request request);
+  // Ends the request now, if it has not ended. Not for use inside a callback.
+  void cancel(RequestId id);
+
+  bool busy() const { return !jobs_.empty() || !in_flight_.empty(); }
+  int running() const;
+  int waiting() const { return static_cast<int>(jobs_.size()) - running(); }
+
+  // Runs one step, and calls back with its results. If the backend fails, so does every running request.
+  void step();
+
+  void forget_cached_tokens() { histories_.forget_idle(); }
+
+ private:
+  struct Job {
+    RequestId id = 0;
+    Request request;
+    std::vector<Token> output;
+    int next_output = 0;         // the first position whose output has not been asked for
+    History* history = nullptr;  // null while it waits
+    std::optional<int> cached_tokens;
+    bool ended = false;
+
+    int known() const { return static_cast<int>(request.prompt.size() + output.size()); }
+    bool draws_on_device() const;
+  };
+
+  // What one run of a submitted step owes its job.
+  struct Receipt {
+    std::shared_ptr<Job> job;
+    int end = 0;
+    int outputs = 0;
+    bool drawn = false;
+  };
+
+  struct Batch {
+    Step step;
+    std::vector<Receipt> receipts;
+    int host_rows = 0;
+  };
+
+  Batch schedule();
+  bool is_generating(const Job& job) const;
+  bool admit(Job& job, int rows);
+  bool add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind kind, int rows);
+  void preempt_youngest();
+
+  void deliver(const std::vector<Receipt>& receipts, StepResult result);
+  void take_output(Job& job, int position, std::span<float> output);
+  void take_token(Job& job, Token token);
+  std::optional<Outcome::Reason> limit_reached(const Job& job, int more_tokens) const;
+  void end(Job& job, Outcome::Reason reason, const std::exception_ptr& error = nullptr);
+
+  std::unique_ptr<Backend> backend_;
+  Histories histories_;
+  Limits limits_;
+  std::deque<std::shared_ptr<Job>> jobs_;  // the oldest first
+  std::deque<std::vector<Receipt>> in_flight_;
+  RequestId last_id_ = 0;
+};
+
+}  // namespace ingot

@@ -1,0 +1,67 @@
+#include "engine/open_engine.h"
+
+#include <algorithm>
+
+#include "backend/devices.h"
+#include "base/error.h"
+#include "engine/cache_budget.h"
+
+namespace ingot {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxSequences = 1024;
+constexpr int64_t kOutputBytesPerStep = 32 << 20;
+
+void check(const Blueprint& blueprint, const EngineOptions& options) {
+  require_between("threads", options.threads, 0, kMaxThreads);
+  require_between("sequences", options.sequences, 1, kMaxSequences);
+  if (options.step_rows && *options.step_rows < 1) fail("a chunk must be at least 1 token, not {}", *options.step_rows);
+  require_between("this model's context", options.context.value_or(1), 1, blueprint.max_context);
+  if (options.memory && *options.memory <= weight_bytes(blueprint.graph)) {
+    fail(Error::Kind::kOutOfMemory, "the weights take {}, which is more than the {} of memory allowed",
+         formatted_bytes(weight_bytes(blueprint.graph)), formatted_bytes(*options.memory));
+  }
+}
+
+}  // namespace
+
+int64_t weight_bytes(const Graph& graph) {
+  int64_t total = 0;
+  for (const Tensor& weight : graph.weights) total += weight.bytes();
+  return total;
+}
+
+std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOptions& options) {
+  check(blueprint, options);
+  const Graph& graph = blueprint.graph;
+  const std::string device = choose_device(options.device);
+  const BackendOptions backend_options{
+      .threads = options.threads,
+      .cache_type = options.cache_type.value_or(device == "reference" ? CacheType::kF32 : CacheType::kF16),
+      .context = options.context.value_or(blueprint.max_context),
+      .max_sequences = options.sequences,
+      .on_progress = options.on_progress,
+  };
+  std::unique_ptr<Backend> backend = open_backend(device, graph, backend_options);
+
+  const int step_rows = std::min(options.step_rows.value_or(backend->traits().step_rows), backend_options.context);
+  const CacheBudget cache(graph, backend_options.cache_type, step_rows);
+  int64_t budget = backend->traits().free_bytes / 10 * 9;
+  if (options.memory) budget = std::min(budget, *options.memory - weight_bytes(graph));
+  const int context = cache.longest_context(budget, backend_options.context);
+  if (const int needed = options.context.value_or(1); context < needed) {
+    fail(Error::Kind::kOutOfMemory,
+         "a context of {} tokens needs {}, but {} is left beside the weights: at most {} fit", needed,
+         formatted_bytes(cache.bytes(needed)), formatted_bytes(budget), context);
+  }
+
+  const int output_rows = std::max<int64_t>(1, kOutputBytesPerStep / sizeof(float) / graph.output_width());
+  const Engine::Limits limits{blueprint.vocabulary, graph.output_width(), context, step_rows,
+                              options.step_rows ? step_rows : output_rows};
+  Pages pages(graph.page_table_windows, cache.page_limits(budget, context));
+  Histories histories(std::move(pages), options.sequences, options.idle_histories, /*can_rewind=*/true);
+  return std::make_unique<Engine>(std::move(backend), std::move(histories), limits);
+}
+
+}  // namespace ingot

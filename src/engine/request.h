@@ -1,0 +1,49 @@
+// One job for the engine. Its callbacks run inside Engine::step; one that throws fails its own request, and no other.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/sampling.h"
+
+namespace ingot {
+
+struct Outcome {
+  enum class Reason {
+    kStopped,      // on_token said so
+    kMaxTokens,    // which is how a request for no tokens ends too
+    kContextFull,  // the prompt and the output fill the context
+    kCancelled,
+    kFailed,
+  };
+
+  Reason reason = Reason::kStopped;
+  std::exception_ptr error;  // for kFailed
+  int cached_tokens = 0;     // of the prompt, that did not need computing
+};
+
+struct Request {
+  static constexpr int kUnlimited = std::numeric_limits<int>::max();
+
+  std::vector<Token> prompt;
+  int max_tokens = kUnlimited;
+  Sampling sampling;
+  // Requests share cached tokens only within one scope, so that timing tells nobody what another asked.
+  uint64_t cache_scope = 0;
+
+  // Sees the model's own output at each position from `first_output` on, which by default is the prompt's last.
+  std::function<void(int position, std::span<const float> output)> on_output;
+  std::optional<int> first_output;
+  // May forbid tokens, by setting their logits to -infinity, just before each draw.
+  std::function<void(std::span<float> logits)> constrain;
+  // Returns whether to go on.
+  std::function<bool(Token token)> on_token;
+  // Called once, last. It must not throw.
+  std::function<void(const Outcome& outcome)> on_end;
+};
+
+}  // namespace ingot

@@ -1,0 +1,84 @@
+// What goes into the next step. The oldest request always has first claim on rows and pages, so every request ends.
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "engine/engine.h"
+
+namespace ingot {
+
+Engine::Batch Engine::schedule() {
+  Batch batch;
+  bool short_of_pages = false;
+  for (const std::shared_ptr<Job>& job : jobs_) {
+    if (is_generating(*job)) short_of_pages |= !add_run(batch, job, Run::Kind::kGenerated, 1);
+  }
+  // While answers stream, prompts take smaller chunks, so that a long one does not stall them.
+  const int generated_rows = batch.step.rows.size();
+  const int most_rows = generated_rows + (generated_rows > 0 ? std::max(1, limits_.step_rows / 4) : limits_.step_rows);
+  for (const std::shared_ptr<Job>& job : jobs_) {
+    const int rows = most_rows - batch.step.rows.size();
+    if (rows == 0 || short_of_pages || (job->history == nullptr && !admit(*job, rows))) break;
+    if (job->history->fed >= job->known()) continue;
+    // One row a step is how users ask to see what decoding computes.
+    short_of_pages = !add_run(batch, job, limits_.step_rows == 1 ? Run::Kind::kGenerated : Run::Kind::kPrompt, rows);
+  }
+  return batch;
+}
+
+// Whether its next row is a token that it drew, or that the step in flight is drawing.
+bool Engine::is_generating(const Job& job) const {
+  if (job.history == nullptr) return false;
+  if (job.history->fed == job.known() - 1) return !job.output.empty();
+  if (job.history->fed != job.known() || in_flight_.empty() || limit_reached(job, 1)) return false;
+  return std::ranges::any_of(in_flight_.back(), [&](const Receipt& run) { return run.job.get() == &job && run.drawn; });
+}
+
+bool Engine::admit(Job& job, int rows) {
+  std::vector<Token> tokens = job.request.prompt;
+  tokens.insert(tokens.end(), job.output.begin(), job.output.end());
+  History* history = histories_.open(std::move(tokens), job.request.cache_scope, job.next_output);
+  if (history == nullptr) return false;
+  // A page is kept back for each running sequence to grow into.
+  if (!histories_.reserve(*history, std::min(job.known(), history->fed + rows), running())) {
+    histories_.retire(*history);
+    return false;
+  }
+  job.history = history;
+  if (!job.cached_tokens) job.cached_tokens = history->fed;
+  return true;
+}
+
+// Returns false if there are no pages for it.
+bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind kind, int rows) {
+  History& history = *job->history;
+  const int start = history.fed;
+  const bool drawn = job->draws_on_device();
+  int end = kind == Run::Kind::kGenerated ? start + 1 : std::min(job->known(), start + rows);
+  if (!drawn)
+    end = std::min<int64_t>(end, int64_t{job->next_output} + std::max(1, limits_.output_rows - batch.host_rows));
+  if (!histories_.reserve(history, end)) return false;
+
+  for (int32_t at = start; at < end; ++at) {
+    const Token token = at < history.tokens.size() ? history.tokens[at] : Row::kLastDrawn;
+    batch.step.rows.push_back({.token = token, .positions = {at, at, at, at}, .visible_end = at + 1});
+  }
+  const int outputs = std::max(0, end - job->next_output);
+  Run run{history.sequence, kind, start, end - start, history.pages, outputs};
+  if (drawn && outputs > 0) run.draw = job->request.sampling.draw;
+  batch.receipts.push_back({job, end, outputs, run.draw.has_value()});
+  batch.step.runs.push_back(std::move(run));
+  batch.host_rows += drawn ? 0 : outputs;
+  job->next_output += outputs;
+  history.fed = end;
+  return true;
+}
+
+// Its rows become idle, so they go only if their pages are needed. It waits, and computes again what it lost.
+void Engine::preempt_youngest() {
+  for (const std::shared_ptr<Job>& job : jobs_ | std::views::reverse) {
+    if (job->history != nullptr) return histories_.retire(*std::exchange(job->history, nullptr));
+  }
+}
+
+}  // namespace ingot
