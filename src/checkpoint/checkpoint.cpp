@@ -79,7 +79,8 @@ Json Checkpoint::read_json(std::string_view name) const {
 Checkpoint open_checkpoint(const fs::path& path, Checkpoint::Parts parts) {
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) {
     const std::string start = first_bytes(*open_model_file(path), 4);
-    if (path.extension() == ".safetensors") return open_folder(path.has_parent_path() ? path.parent_path() : ".", path, parts);
+    if (path.extension() == ".safetensors")
+      return open_folder(path.has_parent_path() ? path.parent_path() : ".", path, parts);
     if (start == "PK\x03\x04" || start.starts_with("\x80\x02")) refuse_pickle(path);
     return open_gguf(path, parts);
   }

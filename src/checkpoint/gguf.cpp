@@ -163,7 +163,8 @@ class Shard {
     tensor.type = *type;
     tensor.offset = cursor_.number<uint64_t>();
     if (tensor.offset % alignment != 0) {
-      fail("the file is corrupt: tensor {} is at offset {}, off the alignment {}", tensor.name, tensor.offset, alignment);
+      fail("the file is corrupt: tensor {} is at offset {}, off the alignment {}", tensor.name, tensor.offset,
+           alignment);
     }
     return tensor;
   }

@@ -9,40 +9,15 @@ namespace ingot {
 namespace {
 
 constexpr std::pair<uint32_t, FileType> kGgmlTypes[] = {
-    {0, {"F32", 1, 4}},
-    {1, {"F16", 1, 2}},
-    {2, {"Q4_0", 32, 18}},
-    {3, {"Q4_1", 32, 20}},
-    {6, {"Q5_0", 32, 22}},
-    {7, {"Q5_1", 32, 24}},
-    {8, {"Q8_0", 32, 34}},
-    {9, {"Q8_1", 32, 36}},
-    {10, {"Q2_K", 256, 84}},
-    {11, {"Q3_K", 256, 110}},
-    {12, {"Q4_K", 256, 144}},
-    {13, {"Q5_K", 256, 176}},
-    {14, {"Q6_K", 256, 210}},
-    {15, {"Q8_K", 256, 292}},
-    {16, {"IQ2_XXS", 256, 66}},
-    {17, {"IQ2_XS", 256, 74}},
-    {18, {"IQ3_XXS", 256, 98}},
-    {19, {"IQ1_S", 256, 50}},
-    {20, {"IQ4_NL", 32, 18}},
-    {21, {"IQ3_S", 256, 110}},
-    {22, {"IQ2_S", 256, 82}},
-    {23, {"IQ4_XS", 256, 136}},
-    {24, {"I8", 1, 1}},
-    {25, {"I16", 1, 2}},
-    {26, {"I32", 1, 4}},
-    {27, {"I64", 1, 8}},
-    {28, {"F64", 1, 8}},
-    {29, {"IQ1_M", 256, 56}},
-    {30, {"BF16", 1, 2}},
-    {34, {"TQ1_0", 256, 54}},
-    {35, {"TQ2_0", 256, 66}},
-    {39, {"MXFP4", 32, 17}},
-    {40, {"NVFP4", 64, 36}},
-    {41, {"Q1_0", 128, 18}},
+    {0, {"F32", 1, 4}},         {1, {"F16", 1, 2}},         {2, {"Q4_0", 32, 18}},      {3, {"Q4_1", 32, 20}},
+    {6, {"Q5_0", 32, 22}},      {7, {"Q5_1", 32, 24}},      {8, {"Q8_0", 32, 34}},      {9, {"Q8_1", 32, 36}},
+    {10, {"Q2_K", 256, 84}},    {11, {"Q3_K", 256, 110}},   {12, {"Q4_K", 256, 144}},   {13, {"Q5_K", 256, 176}},
+    {14, {"Q6_K", 256, 210}},   {15, {"Q8_K", 256, 292}},   {16, {"IQ2_XXS", 256, 66}}, {17, {"IQ2_XS", 256, 74}},
+    {18, {"IQ3_XXS", 256, 98}}, {19, {"IQ1_S", 256, 50}},   {20, {"IQ4_NL", 32, 18}},   {21, {"IQ3_S", 256, 110}},
+    {22, {"IQ2_S", 256, 82}},   {23, {"IQ4_XS", 256, 136}}, {24, {"I8", 1, 1}},         {25, {"I16", 1, 2}},
+    {26, {"I32", 1, 4}},        {27, {"I64", 1, 8}},        {28, {"F64", 1, 8}},        {29, {"IQ1_M", 256, 56}},
+    {30, {"BF16", 1, 2}},       {34, {"TQ1_0", 256, 54}},   {35, {"TQ2_0", 256, 66}},   {39, {"MXFP4", 32, 17}},
+    {40, {"NVFP4", 64, 36}},    {41, {"Q1_0", 128, 18}},
 };
 
 }  // namespace
@@ -58,13 +33,17 @@ std::optional<ShardName> ShardName::parse(std::string_view name) {
   constexpr std::string_view kForm = "-#####-of-#####.gguf";
   if (name.size() < kForm.size()) return std::nullopt;
   const std::string_view ending = name.substr(name.size() - kForm.size());
-  const auto fits = [](char form, char actual) { return form == '#' ? actual >= '0' && actual <= '9' : form == actual; };
+  const auto fits = [](char form, char actual) {
+    return form == '#' ? actual >= '0' && actual <= '9' : form == actual;
+  };
   if (!std::ranges::equal(kForm, ending, fits)) return std::nullopt;
   return ShardName{.prefix = std::string(name.substr(0, name.size() - kForm.size())),
                    .count = std::stoi(std::string(ending.substr(kForm.find("of-") + 3)))};
 }
 
-std::string ShardName::of_shard(int index) const { return formatted("{}-{:05}-of-{:05}.gguf", prefix, index + 1, count); }
+std::string ShardName::of_shard(int index) const {
+  return formatted("{}-{:05}-of-{:05}.gguf", prefix, index + 1, count);
+}
 
 std::string first_shard_name(std::string_view name) {
   const auto shard = ShardName::parse(name);

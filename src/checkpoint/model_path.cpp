@@ -4,7 +4,8 @@
 
 namespace ingot {
 
-std::filesystem::path resolve_model(std::string_view name, Checkpoint::Parts /*parts*/, const OnProgress& /*progress*/) {
+std::filesystem::path resolve_model(std::string_view name, Checkpoint::Parts /*parts*/,
+                                    const OnProgress& /*progress*/) {
   if (!std::filesystem::exists(name)) fail(Error::Kind::kNotFound, "there is no file or folder {}", name);
   return name;
 }

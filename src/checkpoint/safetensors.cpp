@@ -11,10 +11,11 @@ namespace ingot {
 namespace {
 
 constexpr FileType kTypes[] = {
-    {"F64", 1, 8},     {"F32", 1, 4},     {"F16", 1, 2},     {"BF16", 1, 2},        {"I64", 1, 8},        {"I32", 1, 4},
-    {"I16", 1, 2},     {"I8", 1, 1},      {"U64", 1, 8},     {"U32", 1, 4},         {"U16", 1, 2},        {"U8", 1, 1},
-    {"BOOL", 1, 1},    {"C64", 1, 8},     {"F4", 2, 1},      {"F6_E2M3", 4, 3},     {"F6_E3M2", 4, 3},    {"F8_E4M3", 1, 1},
-    {"F8_E5M2", 1, 1}, {"F8_E8M0", 1, 1}, {"F8_E4M3FNUZ", 1, 1}, {"F8_E5M2FNUZ", 1, 1},
+    {"F64", 1, 8},         {"F32", 1, 4},         {"F16", 1, 2},     {"BF16", 1, 2},    {"I64", 1, 8},
+    {"I32", 1, 4},         {"I16", 1, 2},         {"I8", 1, 1},      {"U64", 1, 8},     {"U32", 1, 4},
+    {"U16", 1, 2},         {"U8", 1, 1},          {"BOOL", 1, 1},    {"C64", 1, 8},     {"F4", 2, 1},
+    {"F6_E2M3", 4, 3},     {"F6_E3M2", 4, 3},     {"F8_E4M3", 1, 1}, {"F8_E5M2", 1, 1}, {"F8_E8M0", 1, 1},
+    {"F8_E4M3FNUZ", 1, 1}, {"F8_E5M2FNUZ", 1, 1},
 };
 
 template <typename Value, typename Element>
@@ -51,7 +52,8 @@ std::string read_header(const File& file) {
   if (file.size() < sizeof length) fail("the file is truncated: it has only {} bytes", file.size());
   file.read(0, std::as_writable_bytes(std::span(&length, 1)));
   if (length > file.size() - sizeof length) {
-    fail("the file is truncated, or is not safetensors: it has {} bytes, and claims a header of {}", file.size(), length);
+    fail("the file is truncated, or is not safetensors: it has {} bytes, and claims a header of {}", file.size(),
+         length);
   }
   if (length > kMaxSafetensorsHeaderBytes) {
     fail("the header is corrupt, or larger than the limit of {}", formatted_bytes(kMaxSafetensorsHeaderBytes));

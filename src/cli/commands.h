@@ -6,6 +6,10 @@
 namespace ingot::cli {
 
 // Running a model.
+std::unique_ptr<Command> logits_command();
+std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> devices_command();
 
 // Text.
 std::unique_ptr<Command> tokenize_command();

@@ -1,0 +1,1 @@
+ingot_layer(api ingot_engine)

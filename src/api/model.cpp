@@ -1,0 +1,36 @@
+#include "api/model.h"
+
+#include "backend/devices.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/model_path.h"
+
+namespace ingot {
+
+Model::Model(const std::string& name, ModelOptions options) : options_(std::move(options)) {
+  options_.engine.device = choose_device(options_.engine.device);  // a wrong one is refused before any download
+  const std::filesystem::path path = resolve_model(name, Checkpoint::Parts::kAll, options_.engine.on_progress);
+  checkpoint_ = std::make_shared<const Checkpoint>(open_checkpoint(path));
+  blueprint_ = compile_blueprint(*checkpoint_, options_.architecture);
+}
+
+Engine& Model::engine() {
+  if (!engine_) engine_ = open_engine(blueprint_, options_.engine);
+  return *engine_;
+}
+
+Outcome Model::run(Request request, const std::function<bool()>& interrupted) {
+  std::optional<Outcome> outcome;
+  request.on_end = [&outcome, on_end = std::move(request.on_end)](const Outcome& ended) {
+    outcome = ended;
+    if (on_end) on_end(ended);
+  };
+  const Engine::RequestId id = engine().add(std::move(request));
+  while (!outcome) {
+    engine_->step();
+    if (interrupted && interrupted()) engine_->cancel(id);
+  }
+  if (outcome->error) std::rethrow_exception(outcome->error);
+  return *outcome;
+}
+
+}  // namespace ingot

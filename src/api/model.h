@@ -1,0 +1,42 @@
+// A model, from its name to a running engine.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/open_engine.h"
+
+namespace ingot {
+
+struct Checkpoint;
+
+struct ModelOptions {
+  EngineOptions engine;
+  std::optional<std::filesystem::path> architecture;   // a model document, in place of the family's
+  std::optional<std::filesystem::path> chat_template;  // a Jinja file, in place of the model's
+};
+
+// Opening one downloads what is needed and audits it. The slow part, loading the weights, waits for engine().
+class Model {
+ public:
+  // `name` is a path or a Hugging Face name.
+  Model(const std::string& name, ModelOptions options);
+
+  const ModelOptions& options() const { return options_; }
+  const Checkpoint& checkpoint() const { return *checkpoint_; }
+  const Blueprint& blueprint() const { return blueprint_; }
+  Engine& engine();
+
+  // Runs the engine until this request ends, and throws if it fails. `interrupted` is asked between steps.
+  Outcome run(Request request, const std::function<bool()>& interrupted = {});
+
+ private:
+  ModelOptions options_;
+  std::shared_ptr<const Checkpoint> checkpoint_;
+  Blueprint blueprint_;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,99 @@
+// `ingot bench`: prefill and decode speed, and where the time goes.
+#include <algorithm>
+
+#include "api/benchmark.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/stopwatch.h"
+#include "cli/commands.h"
+#include "cli/model_arguments.h"
+
+namespace ingot::cli {
+namespace {
+
+std::string profile_table(std::string_view title, std::vector<KernelTime> kernels) {
+  if (kernels.empty()) return "";
+  std::ranges::sort(kernels, std::greater(), &KernelTime::seconds);
+  double total = 0;
+  for (const KernelTime& kernel : kernels) total += kernel.seconds;
+  std::string table =
+      formatted("\n{:>6} {:>7} {:>10} {:>8} {:>9}  {}\n", "share", "calls", "us/call", "GB/s", "GOP/s", title);
+  for (const auto& [name, calls, seconds, bytes, operations] : kernels) {
+    table += formatted("{:5.1f}% {:7} {:10.1f} {:8.1f} {:9.1f}  {}\n", 100 * seconds / total, calls,
+                       1e6 * seconds / calls, bytes / seconds / 1e9, operations / seconds / 1e9, name);
+  }
+  return table;
+}
+
+Json profile_json(const std::vector<KernelTime>& kernels) {
+  Json rows = Json::array();
+  for (const auto& [name, calls, seconds, bytes, operations] : kernels) {
+    rows.push_back(
+        {{"kernel", name}, {"calls", calls}, {"seconds", seconds}, {"bytes", bytes}, {"operations", operations}});
+  }
+  return rows;
+}
+
+class BenchCommand final : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    return model_.around({
+        {"--prompt", &workload_.prompt, "Tokens of prefill; 0 to time none"},
+        {"--generate", &workload_.generate, "Tokens of decode for each sequence; 0 to time none"},
+        {"--depth", &workload_.depth, "Tokens already in the context"},
+        {"--sequences", &workload_.sequences, "Sequences that decode together"},
+        {"--repeats", &workload_.repeats, "Runs, of which the median is reported"},
+        {"--chunk", &chunk_, "Prompt tokens a step"},
+        {"--profile", &workload_.profile, "Add each kernel's time, from one more run"},
+        {"--json", &json_, "Print one JSON object"},
+    });
+  }
+
+  void run() override {
+    ModelOptions options = model_.options();
+    options.engine.step_rows = chunk_;
+    options.engine.sequences = options.engine.idle_histories = workload_.sequences;
+    const Stopwatch clock;
+    Model model(model_.name(), options);
+    check(model.blueprint().max_context);
+    const std::string device = model.engine().backend().traits().description;
+    const double load_seconds = clock.seconds();
+    const Timing prefill = time_prefill(model, workload_), decode = time_decode(model, workload_);
+    if (json_) {
+      Json report = {{"device", device},
+                     {"prefill_tokens_per_second", prefill.tokens_per_second},
+                     {"decode_tokens_per_second", decode.tokens_per_second},
+                     {"load_seconds", load_seconds},
+                     {"peak_memory_bytes", peak_memory_bytes()}};
+      if (workload_.profile) {
+        report["profile"] = {{"prefill", profile_json(prefill.profile)}, {"decode", profile_json(decode.profile)}};
+      }
+      return print(json_text(report) + "\n");
+    }
+    print(formatted("device   {}\nload     {:.2f} s\nmemory   {}\n", device, load_seconds,
+                    formatted_bytes(peak_memory_bytes())));
+    if (workload_.prompt > 0) print(formatted("prefill  {:.1f} tokens/s\n", prefill.tokens_per_second));
+    if (workload_.generate > 0) print(formatted("decode   {:.1f} tokens/s\n", decode.tokens_per_second));
+    print(profile_table("prefill", prefill.profile) + profile_table("decode", decode.profile));
+  }
+
+ private:
+  void check(int context) const {
+    require_between("--prompt", workload_.prompt, 0, context);
+    require_between("--generate", workload_.generate, 0, context);
+    require_between("--depth", workload_.depth, 0, context);
+    require_between("--repeats", workload_.repeats, 1, 1000);
+  }
+
+  ModelArguments model_;
+  Workload workload_;
+  std::optional<int> chunk_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace ingot::cli

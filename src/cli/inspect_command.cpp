@@ -1,0 +1,96 @@
+// `ingot inspect`: what a model is, what memory it needs, and how it will run. It loads no weights.
+#include <map>
+
+#include "base/error.h"
+#include "checkpoint/checkpoint.h"
+#include "cli/commands.h"
+#include "cli/model_arguments.h"
+#include "engine/cache_budget.h"
+#include "graph/fusion.h"
+
+namespace ingot::cli {
+namespace {
+
+Json examine(const Model& model, bool with_plan) {
+  const Blueprint& blueprint = model.blueprint();
+  const EngineOptions& options = model.options().engine;
+  const int context = options.context.value_or(blueprint.max_context);
+  require_between("this model's context", context, 1, blueprint.max_context);
+  const CacheBudget cache(blueprint.graph, options.cache_type.value_or(CacheType::kF16), Backend::Traits{}.step_rows);
+
+  int64_t parameters = 0;
+  std::map<std::string, int64_t> bytes_by_type;
+  for (const Tensor& weight : blueprint.graph.weights) {
+    parameters += weight.rows() * weight.columns();
+    bytes_by_type[std::string(weight.type->name)] += weight.bytes();
+  }
+  Json report = {{"family", blueprint.family},
+                 {"parameters", parameters},
+                 {"vocabulary", blueprint.vocabulary},
+                 {"weight_bytes", weight_bytes(blueprint.graph)},
+                 {"bytes_by_type", bytes_by_type},
+                 {"context", context},
+                 {"context_bytes", cache.bytes(context)},
+                 {"tensors", Json::array()}};
+  for (const auto& [name, tensor] : model.checkpoint().tensors) {
+    report["tensors"].push_back({{"name", name}, {"type", tensor.type_name}, {"shape", tensor.shape}});
+  }
+  if (with_plan) {
+    Graph graph = blueprint.graph;
+    fuse(graph);
+    for (const Node& node : graph.nodes) report["plan"].push_back(describe(graph, node));
+  }
+  return report;
+}
+
+std::string summary(const Json& report) {
+  std::vector<std::string> types;
+  for (const auto& [type, bytes] : report["bytes_by_type"].items()) {
+    types.push_back(formatted("{} {}", type, formatted_bytes(bytes)));
+  }
+  const auto parameters = report["parameters"].get<double>();
+  const auto bytes = report["weight_bytes"].get<int64_t>();
+  std::string text = formatted("family      {}\n", report["family"].get<std::string>());
+  text += formatted("parameters  {:.1f} M in {} tensors\n", parameters / 1e6, report["tensors"].size());
+  text += formatted("vocabulary  {}\n", report["vocabulary"].get<int>());
+  text += formatted("weights     {}, {:.2f} bits each: {}\n", formatted_bytes(bytes), 8.0 * bytes / parameters,
+                    joined(types));
+  return text + formatted("context     {} tokens, which take {} more when all are in use\n",
+                          report["context"].get<int>(), formatted_bytes(report["context_bytes"]));
+}
+
+class InspectCommand final : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    return model_.around({
+        {"--tensors", &tensors_, "List every tensor"},
+        {"--plan", &plan_, "List the fused kernels, in running order"},
+        {"--json", &json_, "Print one JSON object"},
+    });
+  }
+
+  void run() override {
+    const Json report = examine(Model(model_.name(), model_.options()), plan_);
+    if (json_) return print(json_text(report) + "\n");
+    std::string text = summary(report);
+    if (tensors_) {
+      text += "\n";
+      for (const Json& tensor : report["tensors"]) {
+        text += formatted("{:<8} {:<20} {}\n", tensor["type"].get<std::string>(),
+                          joined(tensor["shape"].get<Shape>(), " x "), tensor["name"].get<std::string>());
+      }
+    }
+    if (plan_) text += formatted("\n{}\n", joined(report["plan"].get<std::vector<std::string>>(), "\n"));
+    print(text);
+  }
+
+ private:
+  ModelArguments model_;
+  bool tensors_ = false, plan_ = false, json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> inspect_command() { return std::make_unique<InspectCommand>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,59 @@
+#include "cli/model_arguments.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/error.h"
+
+namespace ingot::cli {
+namespace {
+
+int64_t parse_memory(const std::string& text) {
+  static const std::map<std::string, double> kUnits = {{"m", 1e6},  {"mb", 1e6},     {"mib", 0x1p20}, {"g", 1e9},
+                                                       {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
+  double number = 0;
+  std::string unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto found = kUnits.find(unit);
+  if (found == kUnits.end() || !(number > 0 && number < 1e6)) fail("--memory takes a size such as 6GB, not '{}'", text);
+  return static_cast<int64_t>(number * found->second);
+}
+
+CacheType parse_cache_type(const std::string& text) {
+  if (text != "f32" && text != "f16") fail("--kv takes f32 or f16, not '{}'", text);
+  return text == "f32" ? CacheType::kF32 : CacheType::kF16;
+}
+
+}  // namespace
+
+std::vector<Argument> ModelArguments::around(const std::vector<Argument>& own) {
+  std::vector<Argument> all = {
+      {"MODEL", &name_, "A GGUF file, a checkpoint folder, or a Hugging Face name: owner/repo[:Q4_K_M]", true}};
+  std::ranges::copy(own, std::back_inserter(all));
+  std::ranges::copy(shared(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<Argument> ModelArguments::shared() {
+  return {
+      {"--device", &device_, "auto, or one that `ingot devices` lists"},
+      {"--threads", &threads_, "CPU threads (default: the physical cores)"},
+      {"--context", &context_, "The most tokens in a prompt and its answer (default: the model's own, or what fits)"},
+      {"--kv", &cache_type_, "How keys and values are kept: f16 or f32"},
+      {"--memory", &memory_, "The most for weights, keys and values, such as 6GB"},
+      {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},
+      {"--architecture", &architecture_, "A model document to use in place of the family's"},
+  };
+}
+
+ModelOptions ModelArguments::options() const {
+  ModelOptions options{.architecture = architecture_, .chat_template = chat_template_};
+  options.engine = {.device = device_, .threads = threads_.value_or(0), .context = context_};
+  if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
+  if (memory_) options.engine.memory = parse_memory(*memory_);
+  return options;
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,26 @@
+// The arguments of every command that runs a model.
+#pragma once
+
+#include "api/model.h"
+#include "cli/command_line.h"
+
+namespace ingot::cli {
+
+class ModelArguments {
+ public:
+  // MODEL, then a command's own arguments, then the shared options.
+  std::vector<Argument> around(const std::vector<Argument>& own);
+  // The shared options alone.
+  std::vector<Argument> shared();
+
+  const std::string& name() const { return name_; }
+  ModelOptions options() const;
+
+ private:
+  std::string name_;
+  std::string device_ = "auto";
+  std::optional<int> threads_, context_;
+  std::optional<std::string> cache_type_, memory_, chat_template_, architecture_;
+};
+
+}  // namespace ingot::cli
