@@ -14,6 +14,9 @@ std::unique_ptr<Command> devices_command();
 // Text.
 std::unique_ptr<Command> tokenize_command();
 
-// The model cache.
+// The model cache, in cache_commands.cpp.
+std::unique_ptr<Command> pull_command();
+std::unique_ptr<Command> list_command();
+std::unique_ptr<Command> remove_command();
 
 }  // namespace ingot::cli

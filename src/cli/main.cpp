@@ -14,6 +14,9 @@ int main(int argc, char** argv) {
   commands.push_back({"tokenize", "Print the token ids of a text", tokenize_command()});
 
   // The model cache.
+  commands.push_back({"pull", "Download a model from Hugging Face, or bring it up to date", pull_command()});
+  commands.push_back({"list", "List the downloaded models", list_command()});
+  commands.push_back({"rm", "Delete a downloaded model", remove_command()});
 
   return run_command_line(commands, argc, argv);
 }
