@@ -46,9 +46,9 @@ class Backend {
   virtual void submit(const Step& step) = 0;
   virtual StepResult collect() = 0;
 
-  // Forgets the last rows of a sequence's latest run, which was a generated one. Pages need nothing, since the next
-  // run overwrites them; recurrent state does.
-  virtual void undo(int /*sequence*/, int /*rows*/) {}
+  // Rows are undone by starting the next run earlier, which overwrites their keys and values. Recurrent states cannot
+  // rewind like that, so they are copied to a spare sequence beforehand, and back. This takes its turn among the steps.
+  virtual void copy_states(int /*from_sequence*/, int /*to_sequence*/) {}
 
   // Times each kernel from now on, which may slow the steps. Taking the profile ends that.
   virtual void start_profile() {}

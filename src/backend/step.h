@@ -39,6 +39,7 @@ struct Run {
   std::vector<std::vector<PageId>> pages;
   int outputs = 0;           // how many of its last rows need the output
   std::optional<Draw> draw;  // if set, those rows give tokens in place of logits
+  bool stretched = false;    // see Rotation
 };
 
 struct Step {

@@ -53,7 +53,8 @@ class BenchCommand final : public Command {
   void run() override {
     ModelOptions options = model_.options();
     options.engine.step_rows = chunk_;
-    options.engine.sequences = options.engine.idle_histories = workload_.sequences;
+    options.engine.sequences = std::max(options.engine.sequences, workload_.sequences);
+    options.engine.idle_histories = std::max(options.engine.idle_histories, workload_.sequences);
     const Stopwatch clock;
     Model model(model_.name(), options);
     check(model.blueprint().max_context);
@@ -83,6 +84,7 @@ class BenchCommand final : public Command {
     require_between("--prompt", workload_.prompt, 0, context);
     require_between("--generate", workload_.generate, 0, context);
     require_between("--depth", workload_.depth, 0, context);
+    require_between("--sequences", workload_.sequences, 1, 1024);
     require_between("--repeats", workload_.repeats, 1, 1000);
   }
 

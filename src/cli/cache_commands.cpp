@@ -58,7 +58,8 @@ class Remove final : public Command {
   std::vector<Argument> arguments() override { return {model_names(names_)}; }
 
   void run() override {
-    for (const std::string& name : names_) tell(formatted("Removed {} ({})", name, formatted_bytes(remove_model(name))));
+    for (const std::string& name : names_)
+      tell(formatted("Removed {} ({})", name, formatted_bytes(remove_model(name))));
   }
 
  private:

@@ -30,7 +30,7 @@ Json examine(const Model& model, bool with_plan) {
                  {"weight_bytes", weight_bytes(blueprint.graph)},
                  {"bytes_by_type", bytes_by_type},
                  {"context", context},
-                 {"context_bytes", cache.bytes(context)},
+                 {"context_bytes", cache.bytes(context) + state_bytes(blueprint.graph)},
                  {"tensors", Json::array()}};
   for (const auto& [name, tensor] : model.checkpoint().tensors) {
     report["tensors"].push_back({{"name", name}, {"type", tensor.type_name}, {"shape", tensor.shape}});

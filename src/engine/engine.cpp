@@ -47,6 +47,9 @@ void Engine::check(const Request& request) const {
   if (const int first = request.first_output.value_or(0); first < 0 || first >= length) {
     fail("position {} is outside the prompt", first);
   }
+  if (!request.positions.empty() && request.positions.size() != length) {
+    fail("the prompt has {} tokens, but {} positions", length, request.positions.size());
+  }
   validate(request.sampling, limits_.output_width);
 }
 
@@ -74,6 +77,10 @@ void Engine::step() {
       Batch batch = schedule();
       if (batch.receipts.empty()) break;
       backend_->submit(batch.step);
+      for (const Receipt& run : batch.receipts) {
+        if (run.end == histories_.snapshot_point(run.job->request.prompt.size()))
+          histories_.snapshot(*run.job->history);
+      }
       in_flight_.push_back(std::move(batch.receipts));
     }
     if (in_flight_.empty()) return preempt_youngest();
@@ -127,7 +134,9 @@ void Engine::take_token(Job& job, Token token) {
   job.output.push_back(token);
   job.history->tokens.push_back(token);
   if (job.request.on_token && !job.request.on_token(token)) return end(job, Outcome::Reason::kStopped);
-  if (const std::optional<Outcome::Reason> reason = limit_reached(job, 0)) end(job, *reason);
+  if (const std::optional<Outcome::Reason> reason = limit_reached(job, 0)) return end(job, *reason);
+  // Stretched rotations change every key, so the job waits again, and starts over.
+  if (job.known() - 1 == limits_.stretch_after) histories_.retire(*std::exchange(job.history, nullptr));
 }
 
 std::optional<Outcome::Reason> Engine::limit_reached(const Job& job, int more_tokens) const {
@@ -141,11 +150,6 @@ void Engine::end(Job& job, Outcome::Reason reason, const std::exception_ptr& err
   if (history != nullptr && reason == Outcome::Reason::kFailed) {
     histories_.forget(*history);
   } else if (history != nullptr) {
-    // A row in flight may have a token that nobody will now collect.
-    if (history->fed > history->tokens.size()) {
-      backend_->undo(history->sequence, 1);
-      --history->fed;
-    }
     histories_.retire(*history);
   }
   job.ended = true;

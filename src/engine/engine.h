@@ -20,8 +20,10 @@ class Engine {
     int vocabulary = 0;
     int output_width = 0;
     int context = 0;
-    int step_rows = 0;    // in one step
-    int output_rows = 0;  // in one step, that return the whole output to the host
+    int step_rows = 0;           // in one step
+    int output_rows = 0;         // in one step, that return the whole output to the host
+    bool bidirectional = false;  // see Blueprint
+    int stretch_after = 0;       // likewise
   };
 
   Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits);
@@ -56,6 +58,7 @@ class Engine {
 
     int known() const { return static_cast<int>(request.prompt.size() + output.size()); }
     bool draws_on_device() const;
+    std::array<int32_t, 4> positions(int32_t index) const;
   };
 
   // What one run of a submitted step owes its job.

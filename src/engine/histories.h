@@ -1,6 +1,7 @@
 // What the backend holds of each sequence, and the reuse of it by later prompts that begin the same way.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <span>
 #include <vector>
@@ -20,14 +21,20 @@ struct History {
 
 class Histories {
  public:
-  // Up to `idle_limit` histories outlive their requests. Recurrent state cannot rewind, so without `can_rewind` only a
-  // whole history can be continued.
-  Histories(Pages pages, int sequences, int idle_limit, bool can_rewind);
+  using CopyStates = std::function<void(int from_sequence, int to_sequence)>;
+
+  // Up to `idle_limit` histories outlive their requests. A model with recurrent states has `copy_states`: those cannot
+  // rewind, so only a whole history can be continued, and snapshots stand in for the rest.
+  Histories(Pages pages, int sequences, int idle_limit, CopyStates copy_states);
 
   // A history of `tokens` of which up to `reusable` are already fed; or null, if every sequence is in use.
   History* open(std::vector<Token> tokens, uint64_t scope, int reusable);
   // Gives it the pages for rows up to `end`, if need be by forgetting idle histories, and leaves `spare` pages free.
   bool reserve(History& history, int end, int spare = 0);
+  // How many tokens of a prompt to feed before a snapshot; 0 for none.
+  int snapshot_point(int prompt_length) const;
+  // Keeps an idle copy, if there is a sequence for it. Its rows have been submitted, and fill their pages.
+  void snapshot(const History& history);
   // Keeps its fed rows for later prompts.
   void retire(History& history);
   void forget(History& history);
@@ -41,11 +48,13 @@ class Histories {
   };
 
   Match match(History& history, std::span<const Token> tokens) const;
+  History* branch(const History* parent, int length, std::vector<Token> tokens, uint64_t scope);
+  bool has_sequence() const;
   bool forget_oldest_idle();
 
   Pages pages_;
   int idle_limit_;
-  bool can_rewind_;
+  CopyStates copy_states_;
   std::vector<int> free_sequences_;
   std::list<History> histories_;  // the least recently used first
 };

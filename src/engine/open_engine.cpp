@@ -1,6 +1,7 @@
 #include "engine/open_engine.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backend/devices.h"
 #include "base/error.h"
@@ -32,6 +33,10 @@ int64_t weight_bytes(const Graph& graph) {
   return total;
 }
 
+int64_t state_bytes(const Graph& graph) {
+  return std::reduce(graph.states.begin(), graph.states.end()) * sizeof(float);
+}
+
 std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOptions& options) {
   check(blueprint, options);
   const Graph& graph = blueprint.graph;
@@ -46,10 +51,15 @@ std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOpti
   std::unique_ptr<Backend> backend = open_backend(device, graph, backend_options);
 
   const int step_rows = std::min(options.step_rows.value_or(backend->traits().step_rows), backend_options.context);
-  const CacheBudget cache(graph, backend_options.cache_type, step_rows);
+  const CacheBudget cache(graph, backend_options.cache_type,
+                          blueprint.bidirectional ? backend_options.context : step_rows);
   int64_t budget = backend->traits().free_bytes / 10 * 9;
   if (options.memory) budget = std::min(budget, *options.memory - weight_bytes(graph));
-  const int context = cache.longest_context(budget, backend_options.context);
+  // Recurrent states may have half of it, or what one sequence needs.
+  const int sequences =
+      std::clamp<int64_t>(budget / 2 / std::max<int64_t>(1, state_bytes(graph)), 1, options.sequences);
+  budget -= sequences * state_bytes(graph);
+  const int context = budget < 0 ? 0 : cache.longest_context(budget, backend_options.context);
   if (const int needed = options.context.value_or(1); context < needed) {
     fail(Error::Kind::kOutOfMemory,
          "a context of {} tokens needs {}, but {} is left beside the weights: at most {} fit", needed,
@@ -57,10 +67,13 @@ std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOpti
   }
 
   const int output_rows = std::max<int64_t>(1, kOutputBytesPerStep / sizeof(float) / graph.output_width());
-  const Engine::Limits limits{blueprint.vocabulary, graph.output_width(), context, step_rows,
-                              options.step_rows ? step_rows : output_rows};
+  const Engine::Limits limits{
+      blueprint.vocabulary,    graph.output_width(),   context, step_rows, options.step_rows ? step_rows : output_rows,
+      blueprint.bidirectional, blueprint.stretch_after};
   Pages pages(graph.page_table_windows, cache.page_limits(budget, context));
-  Histories histories(std::move(pages), options.sequences, options.idle_histories, /*can_rewind=*/true);
+  Histories::CopyStates copy_states;
+  if (!graph.states.empty()) copy_states = std::bind_front(&Backend::copy_states, backend.get());
+  Histories histories(std::move(pages), sequences, options.idle_histories, copy_states);
   return std::make_unique<Engine>(std::move(backend), std::move(histories), limits);
 }
 

@@ -26,5 +26,7 @@ std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOpti
 
 // What a graph's weights take, as they are stored.
 int64_t weight_bytes(const Graph& graph);
+// What one sequence's recurrent states take.
+int64_t state_bytes(const Graph& graph);
 
 }  // namespace ingot

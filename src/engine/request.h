@@ -1,6 +1,7 @@
 // One job for the engine. Its callbacks run inside Engine::step; one that throws fails its own request, and no other.
 #pragma once
 
+#include <array>
 #include <exception>
 #include <functional>
 #include <limits>
@@ -30,9 +31,12 @@ struct Request {
   static constexpr int kUnlimited = std::numeric_limits<int>::max();
 
   std::vector<Token> prompt;
+  // For each token of the prompt, if they are not its index. The output's follow on from the highest of the last.
+  std::vector<std::array<int32_t, 4>> positions;
   int max_tokens = kUnlimited;
   Sampling sampling;
-  // Requests share cached tokens only within one scope, so that timing tells nobody what another asked.
+  // Requests share cached tokens only within one scope, so that timing tells nobody what another asked. One with
+  // `positions` must name a scope that they decide.
   uint64_t cache_scope = 0;
 
   // Sees the model's own output at each position from `first_output` on, which by default is the prompt's last.

@@ -7,6 +7,13 @@
 
 namespace ingot {
 
+std::array<int32_t, 4> Engine::Job::positions(int32_t index) const {
+  const int given = request.positions.size();
+  if (index < given) return request.positions[index];
+  const int32_t position = given == 0 ? index : std::ranges::max(request.positions.back()) + 1 + index - given;
+  return {position, position, position, position};
+}
+
 Engine::Batch Engine::schedule() {
   Batch batch;
   bool short_of_pages = false;
@@ -18,10 +25,11 @@ Engine::Batch Engine::schedule() {
   const int most_rows = generated_rows + (generated_rows > 0 ? std::max(1, limits_.step_rows / 4) : limits_.step_rows);
   for (const std::shared_ptr<Job>& job : jobs_) {
     const int rows = most_rows - batch.step.rows.size();
-    if (rows == 0 || short_of_pages || (job->history == nullptr && !admit(*job, rows))) break;
+    if (rows <= 0 || short_of_pages || (job->history == nullptr && !admit(*job, rows))) break;
     if (job->history->fed >= job->known()) continue;
     // One row a step is how users ask to see what decoding computes.
-    short_of_pages = !add_run(batch, job, limits_.step_rows == 1 ? Run::Kind::kGenerated : Run::Kind::kPrompt, rows);
+    const bool decodes = limits_.step_rows == 1 && !limits_.bidirectional;
+    short_of_pages = !add_run(batch, job, decodes ? Run::Kind::kGenerated : Run::Kind::kPrompt, rows);
   }
   return batch;
 }
@@ -31,13 +39,15 @@ bool Engine::is_generating(const Job& job) const {
   if (job.history == nullptr) return false;
   if (job.history->fed == job.known() - 1) return !job.output.empty();
   if (job.history->fed != job.known() || in_flight_.empty() || limit_reached(job, 1)) return false;
+  if (job.known() == limits_.stretch_after) return false;
   return std::ranges::any_of(in_flight_.back(), [&](const Receipt& run) { return run.job.get() == &job && run.drawn; });
 }
 
 bool Engine::admit(Job& job, int rows) {
   std::vector<Token> tokens = job.request.prompt;
   tokens.insert(tokens.end(), job.output.begin(), job.output.end());
-  History* history = histories_.open(std::move(tokens), job.request.cache_scope, job.next_output);
+  const uint64_t scope = job.request.cache_scope * 2 + (job.known() > limits_.stretch_after ? 1 : 0);
+  History* history = histories_.open(std::move(tokens), scope, limits_.bidirectional ? 0 : job.next_output);
   if (history == nullptr) return false;
   // A page is kept back for each running sequence to grow into.
   if (!histories_.reserve(*history, std::min(job.known(), history->fed + rows), running())) {
@@ -57,14 +67,18 @@ bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind ki
   int end = kind == Run::Kind::kGenerated ? start + 1 : std::min(job->known(), start + rows);
   if (!drawn)
     end = std::min<int64_t>(end, int64_t{job->next_output} + std::max(1, limits_.output_rows - batch.host_rows));
+  if (const int point = histories_.snapshot_point(job->request.prompt.size()); start < point)
+    end = std::min(end, point);
+  if (limits_.bidirectional) end = job->known();
   if (!histories_.reserve(history, end)) return false;
 
   for (int32_t at = start; at < end; ++at) {
     const Token token = at < history.tokens.size() ? history.tokens[at] : Row::kLastDrawn;
-    batch.step.rows.push_back({.token = token, .positions = {at, at, at, at}, .visible_end = at + 1});
+    batch.step.rows.push_back({token, job->positions(at), limits_.bidirectional ? end : at + 1});
   }
   const int outputs = std::max(0, end - job->next_output);
   Run run{history.sequence, kind, start, end - start, history.pages, outputs};
+  run.stretched = job->known() > limits_.stretch_after;
   if (drawn && outputs > 0) run.draw = job->request.sampling.draw;
   batch.receipts.push_back({job, end, outputs, run.draw.has_value()});
   batch.step.runs.push_back(std::move(run));

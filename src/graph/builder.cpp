@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "graph/fusion.h"
 #include "graph/validation.h"
 
@@ -13,6 +14,20 @@ void require_usable(const Tensor& tensor) {
   if (tensor.type == nullptr)
     fail("tensor {} has type {}, which Ingot does not support", tensor.name, tensor.type_name);
   if (tensor.rows() == 0 || tensor.columns() == 0) fail("tensor {} is empty", tensor.name);
+}
+
+void add_state(Graph& graph, Op& op, int64_t width) {
+  const auto add = [&](int64_t size) {
+    graph.states.push_back(size);
+    return static_cast<StateId>(graph.states.size() - 1);
+  };
+  std::visit(Overloaded{
+                 [&](Convolution& convolution) { convolution.state = add(width * (convolution.taps - 1)); },
+                 [&](DeltaRule& rule) { rule.state = add(width * rule.key_width); },
+                 [&](SelectiveScan& scan) { scan.state = add(width * scan.state_width); },
+                 [](auto&) {},
+             },
+             op);
 }
 
 void drop_unneeded_nodes(Graph& graph) {
@@ -75,6 +90,7 @@ ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs) {
   const ValueId output = graph_.values.size();
   Node node{.op = std::move(op), .inputs = std::move(inputs), .outputs = {output}};
   graph_.values.push_back({.width = checked_width(graph_, node)});
+  add_state(graph_, node.op, graph_.values.back().width);
   graph_.nodes.push_back(std::move(node));
   return output;
 }

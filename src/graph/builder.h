@@ -20,7 +20,8 @@ class GraphBuilder {
   // Sets the slot's page table.
   SlotId cache(CacheSlot slot);
 
-  // Adds an unfused node, and returns its output. Throws if the op does not fit its inputs or weights.
+  // Adds an unfused node, with a new state if its op keeps one, and returns its output. Throws if the op does not fit
+  // its inputs or weights.
   ValueId add(Op op, std::vector<ValueId> inputs);
 
   const Graph& graph() const { return graph_; }

@@ -43,6 +43,17 @@ int Expression::add(const Term& term) {
   return terms.size() - 1;
 }
 
+int Expression::append(const Expression& other, const std::function<int(int index)>& read_input) {
+  std::vector<int> moved;
+  for (Term term : other.terms) {
+    for (int* operand : {&term.a, &term.b, &term.c}) {
+      if (*operand >= 0) *operand = moved[*operand];
+    }
+    moved.push_back(term.op == kInput ? read_input(term.index) : add(term));
+  }
+  return moved.back();
+}
+
 bool Expression::reduces() const {
   return std::ranges::any_of(terms, [](const Term& term) { return term.op == kRowSum || term.op == kRowMax; });
 }

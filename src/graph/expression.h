@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,6 +58,8 @@ struct Expression {
 
   // Returns the term's index. A term that is already there is not added again.
   int add(const Term& term);
+  // Adds another's terms, with the term that `read_input` gives in place of each input, and returns the last.
+  int append(const Expression& other, const std::function<int(int index)>& read_input);
   bool reduces() const;
   bool operator==(const Expression&) const = default;
 };

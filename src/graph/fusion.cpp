@@ -53,17 +53,9 @@ int read_input(Expression& expression, std::vector<ValueId>& inputs, ValueId val
   return expression.add({.op = Term::Op::kInput, .index = index});
 }
 
-// Appends a Compute node's terms to `target`, with the term that `read` gives in place of each input, and returns the
-// last.
+// Appends a Compute node's terms to `target`, with the term that `read` gives for each value that it reads.
 int splice(const Node& source, Expression& target, const std::function<int(ValueId)>& read) {
-  std::vector<int> moved;
-  for (Term term : std::get<Compute>(source.op).expression.terms) {
-    for (int* operand : {&term.a, &term.b, &term.c}) {
-      if (*operand >= 0) *operand = moved[*operand];
-    }
-    moved.push_back(term.op == Term::Op::kInput ? read(source.inputs[term.index]) : target.add(term));
-  }
-  return moved.back();
+  return target.append(std::get<Compute>(source.op).expression, [&](int index) { return read(source.inputs[index]); });
 }
 
 void join_inputs(const Sweep& sweep, Node& node) {
@@ -124,14 +116,15 @@ void fold_preparations(Graph& graph) {
   }
 }
 
-// Turns a Compute node into `op`, over `input`, with the node's expression as an epilogue over `results`.
+// Turns a Compute node into `op`, with the node's expression as an epilogue over `results`.
 template <typename OpType>
 void become_epilogue(const Sweep& sweep, Node& node, OpType op, const std::vector<ValueId>& results) {
-  std::vector<ValueId> inputs = {sweep.maker(results[0]).inputs[0]};
+  std::vector<ValueId> inputs = sweep.maker(results[0]).inputs;
+  const int own_inputs = inputs.size();
   Expression& epilogue = op.epilogue.emplace();
   splice(node, epilogue, [&](ValueId value) {
     const int result = std::ranges::find(results, value) - results.begin();
-    if (result == results.size()) return read_input(epilogue, inputs, value, 1);
+    if (result == results.size()) return read_input(epilogue, inputs, value, own_inputs);
     return epilogue.add({.op = Term::Op::kResult, .index = result});
   });
   for (const ValueId result : results) sweep.absorb(result);
@@ -151,11 +144,16 @@ std::vector<ValueId> foldable_inputs(const Sweep& sweep, const Node& node) {
   return values;
 }
 
+template <typename OpType>
+bool fold_into(const Sweep& sweep, Node& node) {
+  const std::vector<ValueId> values = foldable_inputs<OpType>(sweep, node);
+  if (!values.empty()) become_epilogue(sweep, node, std::get<OpType>(sweep.maker(values[0]).op), {values[0]});
+  return !values.empty();
+}
+
+// A linear is the last choice, since one without an epilogue can still merge with others.
 void fold_epilogue(const Sweep& sweep, Node& node) {
-  if (const std::vector<ValueId> norms = foldable_inputs<Norm>(sweep, node); !norms.empty()) {
-    become_epilogue(sweep, node, std::get<Norm>(sweep.maker(norms[0]).op), {norms[0]});
-    return;
-  }
+  if (fold_into<Norm>(sweep, node) || fold_into<Experts>(sweep, node) || fold_into<Convolution>(sweep, node)) return;
   std::vector<ValueId> results = foldable_inputs<Linear>(sweep, node);
   if (results.empty()) return;
   const ValueId input = sweep.maker(results[0]).inputs[0];
@@ -216,10 +214,14 @@ void fold_norms(Graph& graph) {
   }
 }
 
+template <typename... OpTypes>
+bool is_one_of(const Node& node) {
+  return (std::holds_alternative<OpTypes>(node.op) || ...);
+}
+
 // Whether a row's output follows from that row of the inputs alone.
 bool is_row_local(const Node& node) {
-  return std::holds_alternative<Compute>(node.op) || std::holds_alternative<Norm>(node.op) ||
-         std::holds_alternative<Linear>(node.op);
+  return is_one_of<Compute, Norm, Linear, Gather, HeadLinear, Route, Experts>(node);
 }
 
 }  // namespace

@@ -23,6 +23,12 @@ std::string describe_linear(const Graph& graph, const Linear& linear, int input_
                    describe_epilogue(linear.epilogue));
 }
 
+std::string describe_experts(const Graph& graph, const Experts& experts) {
+  const Tensor &up = graph.weights[experts.up[0].weight], &down = graph.weights[experts.down.weight];
+  return formatted("experts {} x {} > {} {} > {} {}{}", up.shape[0], up.columns(), up.shape[1], up.type->name,
+                   down.shape[1], down.type->name, describe_epilogue(experts.epilogue));
+}
+
 std::string describe_attention(const Attention& attention, const CacheSlot& cache) {
   return formatted("{}{}attention {} / {} x {}{}", attention.query.norm ? "norm, " : "",
                    attention.query.rotation ? "rope, " : "", attention.heads, cache.heads, cache.key_width,
@@ -32,8 +38,9 @@ std::string describe_attention(const Attention& attention, const CacheSlot& cach
 }  // namespace
 
 std::string_view op_name(const Op& op) {
-  static constexpr auto kNames =
-      std::to_array<std::string_view>({"embed", "compute", "norm", "linear", "rope", "attention", "select_rows"});
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"embed", "compute", "norm", "linear", "rope", "attention", "select_rows", "gather", "head_linear", "route",
+       "experts", "convolution", "delta_rule", "selective_scan"});
   static_assert(kNames.size() == std::variant_size_v<Op>);
   return kNames[op.index()];
 }
@@ -46,6 +53,8 @@ std::string describe(const Graph& graph, const Node& node) {
           [&](const Norm& op) { return plain + describe_epilogue(op.epilogue); },
           [&](const Linear& op) { return describe_linear(graph, op, graph.values[node.inputs[0]].width); },
           [&](const Attention& op) { return describe_attention(op, graph.caches[op.cache]); },
+          [&](const Convolution& op) { return plain + describe_epilogue(op.epilogue); },
+          [&](const Experts& op) { return describe_experts(graph, op); },
           [&](const auto&) { return std::string(plain); },
       },
       node.op);

@@ -38,6 +38,7 @@ struct Graph {
   std::vector<Tensor> weights;  // a tied weight is here once; vectors are F32
   std::vector<CacheSlot> caches;
   std::vector<int> page_table_windows;
+  std::vector<int64_t> states;  // how many f32 values each sequence keeps for a recurrent op, in any layout
   ValueId output = 0;
 
   int output_width() const { return values[output].width; }

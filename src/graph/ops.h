@@ -15,6 +15,7 @@ namespace ingot {
 
 using WeightId = int;  // into Graph::weights
 using SlotId = int;    // into Graph::caches
+using StateId = int;   // into Graph::states
 
 // No inputs. Looks each row up in a [count, width] table. By token, a row that brings its own embedding gets that.
 struct Embed {
@@ -23,6 +24,7 @@ struct Embed {
   WeightId table = 0;
   Index index = Index::kToken;
   float scale = 1;  // of the table's rows, and not of embeddings that rows bring
+  int axis = 0;     // which of a row's positions
 };
 
 // Inputs: the operands.
@@ -71,6 +73,7 @@ struct Rotation {
   std::vector<uint8_t> axes;       // for each, which of a row's positions it reads; if empty, the first
   bool interleaved = false;
   float scale = 1;
+  std::vector<float> stretched_frequencies;  // if there are any, what the rows of a stretched run use
 
   bool operator==(const Rotation&) const = default;
 };
@@ -105,6 +108,87 @@ struct Attention {
 // Input: x. Keeps the rows whose output the step asks for, in order.
 struct SelectRows {};
 
-using Op = std::variant<Embed, Compute, Norm, Linear, Rope, Attention, SelectRows>;
+// Inputs: any, taken side by side as one row. The output's column i is that row's columns[i].
+struct Gather {
+  std::vector<int32_t> columns;
+};
+
+// Input: x, in heads. Each head has a matrix of its own.
+struct HeadLinear {
+  WeightId weight = 0;  // [heads, outputs, inputs]
+};
+
+// Input: a logit for each expert. The output is the numbers of the `count` chosen experts, the best first and the
+// lowest of equals, and then their weights. If a logit is NaN, the numbers are still in range and the weights are NaN.
+//
+// Logits become scores, and an expert's rank is its score plus its selection bias. With groups, only the experts of the
+// best `groups_kept` may be chosen, where a group's rank is the sum of its best two.
+struct Route {
+  enum class Scoring { kSoftmax, kSigmoid };
+
+  int count = 0;
+  Scoring scoring = Scoring::kSoftmax;
+  std::optional<WeightId> selection_bias;
+  int groups = 1;
+  int groups_kept = 1;
+  bool normalized = true;  // a weight is the score, divided by (the chosen scores' sum + `epsilon`) if so,
+  float epsilon = 0;
+  std::optional<WeightId> gains;  // and then multiplied by its expert's gain
+};
+
+// Inputs: x, a Route's output, then the epilogue's. Sums, in the route's order, weight * down(activation(up(x))) for
+// each chosen expert. Weights are [experts, outputs, inputs], and biases [experts * outputs].
+struct Experts {
+  std::vector<Linear::Segment> up;  // one or two, of one width: the activation's results
+  Expression activation;            // reads only results and constants
+  Linear::Segment down;
+
+  // Fused.
+  std::optional<Expression> epilogue;
+};
+
+// The next three keep a state for each sequence, which is zero at cache index 0, and take a run's rows in order.
+
+// Inputs: x, then the epilogue's. Each column is convolved with its own taps, of which the last meets the present row.
+struct Convolution {
+  StateId state = 0;  // the taps - 1 rows before
+  int taps = 0;
+  WeightId weight = 0;  // [columns * taps]
+  std::optional<WeightId> bias;
+
+  // Fused.
+  std::optional<Expression> epilogue;
+};
+
+// The gated delta rule. Inputs: queries, keys and values side by side; then a and b, with a column for each value head.
+// With q and k divided by sqrt(their sum of squares + 1e-6), a value head's state S [key_width, value_width] does
+//   S *= exp(rate * softplus(a + bias));  S += k (sigmoid(b) * (v - S^T k))^T;  output S^T q / sqrt(key_width).
+struct DeltaRule {
+  StateId state = 0;
+  int key_heads = 0;  // queries have as many
+  int key_width = 0;
+  int value_heads = 0;
+  int value_width = 0;
+  bool tiled = false;  // value head h reads key head h % key_heads, and not h / (value_heads / key_heads)
+  WeightId rate = 0;   // [value_heads]
+  WeightId bias = 0;   // likewise
+
+  int key_head(int head) const { return tiled ? head % key_heads : head / (value_heads / key_heads); }
+};
+
+// Mamba's scan. Inputs: x; a step for each head of x; then B and C, each [groups * state_width]. Columns are shared
+// evenly, and in order, among the heads and among the groups. A column's state s [state_width] does
+//   s = s * exp(step * rate) + step * x * B;  output s . C.
+struct SelectiveScan {
+  StateId state = 0;
+  int state_width = 0;
+  WeightId rate = 0;  // [heads], or [heads * state_width]
+};
+
+template <typename OpType>
+concept Recurrent = requires(OpType op) { op.state; };
+
+using Op = std::variant<Embed, Compute, Norm, Linear, Rope, Attention, SelectRows, Gather, HeadLinear, Route, Experts,
+                        Convolution, DeltaRule, SelectiveScan>;
 
 }  // namespace ingot

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -12,7 +13,10 @@ class Rules {
  public:
   Rules(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
 
-  int64_t operator()(const Embed& op) const { return matrix(op.table).columns(); }
+  int64_t operator()(const Embed& op) const {
+    require_between("an axis", op.axis, 0, 3);
+    return matrix(op.table).columns();
+  }
 
   int64_t operator()(const Compute& op) const {
     std::vector<int64_t> widths;
@@ -57,6 +61,9 @@ class Rules {
     if (!std::ranges::all_of(rotation.frequencies, [](float frequency) { return std::isfinite(frequency); })) {
       fail("a rotation's frequencies are not all finite");
     }
+    if (!rotation.stretched_frequencies.empty() && rotation.stretched_frequencies.size() != pairs) {
+      fail("a rotation has {} frequencies, but {} stretched ones", pairs, rotation.stretched_frequencies.size());
+    }
     if (!rotation.axes.empty() && (rotation.axes.size() != pairs || std::ranges::max(rotation.axes) > 3)) {
       fail("a rotation needs an axis from 0 to 3 for each of its {} frequencies", pairs);
     }
@@ -79,6 +86,80 @@ class Rules {
 
   int64_t operator()(const SelectRows& /*op*/) const { return input(0); }
 
+  int64_t operator()(const Gather& op) const {
+    int width = 0;
+    for (size_t index = 0; index < node_.inputs.size(); ++index) width += input(index);
+    for (const int32_t column : op.columns) require_between("a column", column, 0, width - 1);
+    return op.columns.size();
+  }
+
+  int64_t operator()(const HeadLinear& op) const {
+    const Shape& shape = stack(op.weight).shape;
+    require_heads(0, shape[0], shape[2], "inputs");
+    return shape[0] * shape[1];
+  }
+
+  int64_t operator()(const Route& op) const {
+    require_between("the number of experts", input(0), 1, kMaxExperts);
+    require_divisor(op.groups, "count of groups");
+    require_between("the count of groups kept", op.groups_kept, 1, op.groups);
+    if (op.groups > 1 && op.groups * 2 > input(0)) fail("a group needs at least two experts");
+    require_between("the count of experts chosen", op.count, 1,
+                    std::min(kMaxChosenExperts, input(0) / op.groups * op.groups_kept));
+    require_length(op.selection_bias, input(0));
+    require_length(op.gains, input(0));
+    return 2 * op.count;
+  }
+
+  int64_t operator()(const Experts& op) const {
+    const auto route = std::ranges::find(graph_.nodes | std::views::reverse, node_.inputs[1],
+                                         [](const Node& node) { return node.outputs[0]; });
+    if (!std::holds_alternative<Route>(route->op)) fail("experts need the result of a route");
+    const int64_t experts = graph_.values[route->inputs[0]].width, hidden = stack(op.up[0].weight).shape[1];
+    const auto require_shape = [&](const Linear::Segment& segment, const Shape& shape) {
+      const Tensor& tensor = weight(segment.weight);
+      if (tensor.shape != shape)
+        fail("tensor {} has shape [{}], not [{}]", tensor.name, joined(tensor.shape), joined(shape));
+      require_length(segment.bias, tensor.rows());
+    };
+    for (const Linear::Segment& up : op.up) require_shape(up, {experts, hidden, input(0)});
+    const int64_t width = stack(op.down.weight).shape[1];
+    require_shape(op.down, {experts, width, hidden});
+    return width;
+  }
+
+  int64_t operator()(const Convolution& op) const {
+    require_between("a convolution's taps", op.taps, 1, kMaxTaps);
+    require_length(op.weight, int64_t{input(0)} * op.taps);
+    require_length(op.bias, input(0));
+    return input(0);
+  }
+
+  int64_t operator()(const DeltaRule& op) const {
+    if (op.key_heads <= 0 || op.value_heads % op.key_heads != 0) {
+      fail("{} value heads cannot share {} key heads", op.value_heads, op.key_heads);
+    }
+    require_between("a key's width", op.key_width, 1, kMaxStateWidth);
+    require_between("a value's width", op.value_width, 1, kMaxStateWidth);
+    const int64_t keys = int64_t{op.key_heads} * op.key_width, values = int64_t{op.value_heads} * op.value_width;
+    if (input(0) != 2 * keys + values) fail("the input is {} wide, not {} + {} + {}", input(0), keys, keys, values);
+    for (const int gate : {1, 2}) require_heads(gate, op.value_heads, 1, "gates");
+    require_length(op.rate, op.value_heads);
+    require_length(op.bias, op.value_heads);
+    return values;
+  }
+
+  int64_t operator()(const SelectiveScan& op) const {
+    require_between("a state's width", op.state_width, 1, kMaxStateWidth);
+    const int groups = input(2) / op.state_width;
+    require_divisor(input(1), "count of heads");
+    require_divisor(groups, "count of groups");
+    require_heads(2, groups, op.state_width, "B rows");
+    require_heads(3, groups, op.state_width, "C rows");
+    if (weight(op.rate).columns() != input(1)) require_length(op.rate, int64_t{input(1)} * op.state_width);
+    return input(0);
+  }
+
  private:
   int input(int index) const { return graph_.values[node_.inputs[index]].width; }
   const Tensor& weight(WeightId id) const { return graph_.weights[id]; }
@@ -86,6 +167,13 @@ class Rules {
   const Tensor& matrix(WeightId id) const {
     const Tensor& tensor = weight(id);
     if (tensor.shape.size() != 2) fail("tensor {} has shape [{}]: not a matrix", tensor.name, joined(tensor.shape));
+    return tensor;
+  }
+
+  const Tensor& stack(WeightId id) const {
+    const Tensor& tensor = weight(id);
+    if (tensor.shape.size() != 3)
+      fail("tensor {} has shape [{}]: not a stack of matrices", tensor.name, joined(tensor.shape));
     return tensor;
   }
 

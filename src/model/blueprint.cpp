@@ -49,7 +49,8 @@ int table_rows(const Graph& graph, Embed::Index index) {
   int64_t rows = std::numeric_limits<int>::max();
   for (const Node& node : graph.nodes) {
     const auto* embed = std::get_if<Embed>(&node.op);
-    if (embed != nullptr && embed->index == index) rows = std::min(rows, graph.weights[embed->table].rows());
+    if (embed != nullptr && embed->index == index && embed->axis == 0)
+      rows = std::min(rows, graph.weights[embed->table].rows());
   }
   return rows;
 }
@@ -61,6 +62,7 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
   language::define_basic_functions(interpreter);
   language::define_tensor_functions(interpreter, binding);
   language::define_op_functions(interpreter);
+  language::define_mixer_functions(interpreter);
   const auto audit_config = language::define_config(interpreter, checkpoint);
   interpreter.run(document);
   audit_config();
@@ -70,6 +72,9 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
   within(document.file, [&] {
     blueprint.graph = std::move(builder).finish(interpreter.global("logits").as<language::Activation>().id);
     blueprint.max_context = interpreter.global("context").integer();
+    blueprint.bidirectional = interpreter.global("bidirectional").is_true();
+    if (const auto length = interpreter.global("stretch_after"); length.exists())
+      blueprint.stretch_after = length.integer();
   });
   blueprint.vocabulary = table_rows(blueprint.graph, Embed::Index::kToken);
   blueprint.max_context = std::min(blueprint.max_context, table_rows(blueprint.graph, Embed::Index::kPosition));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -15,8 +16,10 @@ struct Checkpoint;
 struct Blueprint {
   std::string family;
   Graph graph;
-  int vocabulary = 0;   // token ids are below it
-  int max_context = 0;  // what it was trained for
+  int vocabulary = 0;                                   // token ids are below it
+  int max_context = 0;                                  // what it was trained for
+  bool bidirectional = false;                           // every row sees the whole prompt, and nothing is generated
+  int stretch_after = std::numeric_limits<int>::max();  // all rows of a longer sequence are stretched: see Rotation
 };
 
 // `architecture` is a document to use in place of the bundled ones.

@@ -57,14 +57,10 @@ std::span<const float> Cache::value(const Run& run, int32_t index, int head) con
 }
 
 void apply(const Attention& op, const Call& call, Cache& cache) {
-  int first_row = 0;
-  for (const Run& run : call.step.runs) {
-    for (int i = 0; i < run.count && call.inputs.size() > 1; ++i) {
-      cache.store(run, run.start + i, call.input(1)[first_row + i], call.input(2)[first_row + i]);
-    }
-    for (int i = 0; i < run.count; ++i) attend(op, call, cache, run, first_row + i, run.start + i);
-    first_row += run.count;
-  }
+  for_each_row(call.step, [&](const Run& run, int row, int32_t index) {
+    if (call.inputs.size() > 1) cache.store(run, index, call.input(1)[row], call.input(2)[row]);
+  });
+  for_each_row(call.step, [&](const Run& run, int row, int32_t index) { attend(op, call, cache, run, row, index); });
 }
 
 }  // namespace ingot::reference

@@ -48,6 +48,15 @@ inline float dot(std::span<const float> a, std::span<const float> b) {
   return total;
 }
 
+// Calls visit(run, row of the step, cache index) for each row, in order.
+template <typename Visit>
+void for_each_row(const Step& step, const Visit& visit) {
+  int row = 0;
+  for (const Run& run : step.runs) {
+    for (int32_t index = run.start; index < run.start + run.count; ++index) visit(run, row++, index);
+  }
+}
+
 // One application of an op.
 struct Call {
   const Graph& graph;

@@ -2,6 +2,8 @@
 
 #include "backend/host_backend.h"
 #include "backend/reference/attention.h"
+#include "backend/reference/experts.h"
+#include "backend/reference/recurrences.h"
 #include "backend/reference/row_ops.h"
 #include "base/memory.h"
 #include "base/overloaded.h"
@@ -19,9 +21,14 @@ class ReferenceBackend final : public HostBackend {
         buffers_(plan_.buffers.size()),
         traits_{.description = probe(), .step_rows = 128, .free_bytes = available_memory_bytes()} {
     for (const CacheSlot& slot : graph_.caches) caches_.emplace_back(slot, options.cache_type);
+    for (const int64_t size : graph_.states) states_.emplace_back(size);
   }
 
   const Traits& traits() const override { return traits_; }
+
+  void copy_states(int from_sequence, int to_sequence) override {
+    for (States& states : states_) states.copy(from_sequence, to_sequence);
+  }
 
  private:
   std::span<const float> run(const Step& step) override {
@@ -33,6 +40,7 @@ class ReferenceBackend final : public HostBackend {
       for (const ValueId input : node.inputs) call.inputs.push_back(&buffer(input));
       std::visit(Overloaded{
                      [&](const Attention& op) { apply(op, call, caches_[op.cache]); },
+                     [&](const Recurrent auto& op) { apply(op, call, states_[op.state]); },
                      [&](const auto& op) { apply(op, call); },
                  },
                  node.op);
@@ -46,6 +54,7 @@ class ReferenceBackend final : public HostBackend {
   BufferPlan plan_;
   std::vector<Matrix> buffers_;
   std::vector<Cache> caches_;
+  std::vector<States> states_;
   Traits traits_;
 };
 

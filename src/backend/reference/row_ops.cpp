@@ -24,6 +24,7 @@ Matrix evaluate_term(const Term& term, const std::vector<Matrix>& earlier, const
       case Term::Op::kVector:
         for (int i = 0; i < width; ++i) out[i] = vector[i % vector.size()];
         break;
+      case Term::Op::kResult:
       case Term::Op::kInput: {
         const std::span<const float> input = call.input(term.index)[row];
         const int spread = width / input.size();
@@ -49,7 +50,8 @@ void apply(const Embed& op, const Call& call) {
       brought = brought.subspan(out.size());
       continue;
     }
-    call.graph.weights[op.table].read_floats(op.index == Embed::Index::kToken ? row.token : row.positions[0], out);
+    call.graph.weights[op.table].read_floats(op.index == Embed::Index::kToken ? row.token : row.positions[op.axis],
+                                             out);
     for (float& value : out) value *= op.scale;
   }
 }
@@ -78,33 +80,37 @@ void apply(const Norm& op, const Call& call) {
   }
 }
 
-void apply(const Linear& op, const Call& call) {
+Matrix multiply(const Call& call, const Matrix& x, const Linear::Segment& segment, int layer) {
   constexpr int kPanelRows = 16;  // weights are decoded a panel at a time, which then serves every row from the cache
-  const Tensor& weight = call.graph.weights[op.segments[0].weight];
-  const std::vector<float> bias = call.vector(op.segments[0].bias);
-  const int width = weight.columns();
+  const Tensor& weight = call.graph.weights[segment.weight];
+  const std::vector<float> bias = call.vector(segment.bias);
+  Matrix y(x.rows(), weight.shape[weight.shape.size() - 2]);
   std::vector<float> panel;
-  for (int first = 0; first < weight.rows() && call.output.rows() > 0; first += kPanelRows) {
-    const int count = std::min<int>(kPanelRows, weight.rows() - first);
-    panel.resize(count * width);
-    weight.read_floats(first, panel);
-    for (int row = 0; row < call.output.rows(); ++row) {
+  for (int first = 0; first < y.width() && y.rows() > 0; first += kPanelRows) {
+    const int count = std::min(kPanelRows, y.width() - first), first_row = layer * y.width() + first;
+    panel.resize(count * x.width());
+    weight.read_floats(first_row, panel);
+    for (int row = 0; row < y.rows(); ++row) {
       for (int i = 0; i < count; ++i) {
-        call.output[row][first + i] =
-            dot(call.input(0)[row], part(std::span(panel), i, width)) + bias[(first + i) % bias.size()];
+        y[row][first + i] = dot(x[row], part(std::span(panel), i, x.width())) + bias[(first_row + i) % bias.size()];
       }
     }
   }
+  return y;
 }
+
+void apply(const Linear& op, const Call& call) { call.output = multiply(call, call.input(0), op.segments[0]); }
 
 void apply(const Rope& op, const Call& call) {
   const Rotation& rotation = op.rotation;
   const int pairs = rotation.frequencies.size();
   call.output = call.input(0);
-  for (int row = 0; row < call.output.rows(); ++row) {
+  for_each_row(call.step, [&](const Run& run, int row, int32_t /*index*/) {
+    const bool stretched = run.stretched && !rotation.stretched_frequencies.empty();
     for (int j = 0; j < pairs; ++j) {
       const int32_t position = call.step.rows[row].positions[rotation.axes.empty() ? 0 : rotation.axes[j]];
-      const float angle = static_cast<float>(position) * rotation.frequencies[j];
+      const float angle =
+          static_cast<float>(position) * (stretched ? rotation.stretched_frequencies : rotation.frequencies)[j];
       const float cosine = std::cos(angle) * rotation.scale, sine = std::sin(angle) * rotation.scale;
       for (int head = 0; head < call.output.width(); head += rotation.head_width) {
         float& x = call.output[row][head + (rotation.interleaved ? 2 * j : j)];
@@ -112,12 +118,31 @@ void apply(const Rope& op, const Call& call) {
         std::tie(x, y) = std::pair(x * cosine - y * sine, y * cosine + x * sine);
       }
     }
-  }
+  });
 }
 
 void apply(const SelectRows& /*op*/, const Call& call) {
   int next = 0;
   for (const int row : output_rows(call.step)) std::ranges::copy(call.input(0)[row], call.output[next++].begin());
+}
+
+void apply(const Gather& op, const Call& call) {
+  for (int row = 0; row < call.output.rows(); ++row) {
+    std::vector<float> whole;
+    for (const Matrix* input : call.inputs) std::ranges::copy((*input)[row], std::back_inserter(whole));
+    for (size_t i = 0; i < op.columns.size(); ++i) call.output[row][i] = whole[op.columns[i]];
+  }
+}
+
+void apply(const HeadLinear& op, const Call& call) {
+  const Shape& shape = call.graph.weights[op.weight].shape;
+  for (int head = 0; head < shape[0]; ++head) {
+    Matrix x(call.output.rows(), shape[2]);
+    for (int row = 0; row < x.rows(); ++row)
+      std::ranges::copy(part(call.input(0)[row], head, shape[2]), x[row].begin());
+    const Matrix y = multiply(call, x, {op.weight}, head);
+    for (int row = 0; row < x.rows(); ++row) std::ranges::copy(y[row], part(call.output[row], head, shape[1]).begin());
+  }
 }
 
 }  // namespace ingot::reference

@@ -48,7 +48,8 @@ Listing parse_listing(const std::string& commit, const Json& tree) {
   if (tree.at("format_version") != 1) fail("the listing has another format");
   Listing listing{.commit = commit};
   for (const auto& [name, entry] : tree.at("files").get_ref<const Json::object_t&>()) {
-    listing.add(name, {.size = entry.at("size"), .git_id = entry.at("blob_id"), .sha256 = entry.value("lfs_sha256", "")});
+    listing.add(name,
+                {.size = entry.at("size"), .git_id = entry.at("blob_id"), .sha256 = entry.value("lfs_sha256", "")});
   }
   return listing;
 }
@@ -56,7 +57,8 @@ Listing parse_listing(const std::string& commit, const Json& tree) {
 }  // namespace
 
 CachedRepository::CachedRepository(std::string name) : name_(std::move(name)) {
-  folder_ = cache_root() / (std::string(kFolderPrefix) + name_).replace(kFolderPrefix.size() + name_.find('/'), 1, "--");
+  folder_ =
+      cache_root() / (std::string(kFolderPrefix) + name_).replace(kFolderPrefix.size() + name_.find('/'), 1, "--");
 }
 
 std::vector<CachedRepository> CachedRepository::all() {

@@ -121,7 +121,8 @@ struct Download {
       if (response.status == 200) {
         blob.restart();
       } else if (!response.header("Content-Range").starts_with(formatted("bytes {}-", blob.size()))) {
-        fail("the server sent the range \"{:.60}\", not the one from {}", response.header("Content-Range"), blob.size());
+        fail("the server sent the range \"{:.60}\", not the one from {}", response.header("Content-Range"),
+             blob.size());
       }
       for (std::string_view piece; !(piece = response.read()).empty();) {
         blob.append(piece);
@@ -179,7 +180,8 @@ void download(const CachedRepository& cache, const Listing& listing, const std::
   const RemoteFile& file = listing.files.at(name);
   if (fs::exists(cache.snapshot(listing.commit) / name)) return;
   within(formatted("cannot download {} of {}", name, cache.name()), [&] {
-    const Download job{.cache = cache, .commit = listing.commit, .name = name, .file = file, .on_progress = on_progress};
+    const Download job{
+        .cache = cache, .commit = listing.commit, .name = name, .file = file, .on_progress = on_progress};
     const OutputFile lock(cache.lock(file));
     while (!lock.try_lock()) {
       job.report("Waiting for another download of", 0);

@@ -59,8 +59,8 @@ Listing Remote::listing(const std::string& commit) const {
   constexpr int kMaxPages = 1000;
   Listing listing{.commit = commit};
   int64_t bytes_left = kMaxListingBytes;
-  std::optional page = Url::parse(
-      formatted("{}/api/models/{}/tree/{}?recursive=true&expand=false", endpoint(), repository_, commit));
+  std::optional page =
+      Url::parse(formatted("{}/api/models/{}/tree/{}?recursive=true&expand=false", endpoint(), repository_, commit));
   for (int pages = 0; page; ++pages) {
     if (pages == kMaxPages) fail("the listing of {} has more than {} pages", repository_, kMaxPages);
     get(*page, 0, [&](const Response& response) {

@@ -10,10 +10,20 @@
 namespace ingot::hub {
 namespace {
 
-constexpr std::string_view kSideFiles[] = {
-    "config.json", "generation_config.json", "adapter_config.json", "preprocessor_config.json", "processor_config.json",
-    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-    "chat_template.json", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"};
+constexpr std::string_view kSideFiles[] = {"config.json",
+                                           "generation_config.json",
+                                           "adapter_config.json",
+                                           "preprocessor_config.json",
+                                           "processor_config.json",
+                                           "tokenizer.json",
+                                           "tokenizer_config.json",
+                                           "special_tokens_map.json",
+                                           "added_tokens.json",
+                                           "chat_template.jinja",
+                                           "chat_template.json",
+                                           "modules.json",
+                                           "sentence_bert_config.json",
+                                           "config_sentence_transformers.json"};
 
 // These say nothing that tokenizer.json does not.
 constexpr std::string_view kOlderTokenizerFiles[] = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model",
@@ -25,7 +35,8 @@ bool has(std::string_view text, std::string_view part) { return text.find(part) 
 
 // A stage of a sentence-transformers model has a folder such as 1_Pooling.
 bool is_stage_file(std::string_view name, std::string_view file) {
-  return name.size() > 2 && name[0] >= '0' && name[0] <= '9' && name[1] == '_' && name.substr(name.find('/') + 1) == file;
+  return name.size() > 2 && name[0] >= '0' && name[0] <= '9' && name[1] == '_' &&
+         name.substr(name.find('/') + 1) == file;
 }
 
 bool is_side_file(const Listing& listing, std::string_view name) {
@@ -70,7 +81,8 @@ std::string choose_gguf(const Listing& listing, const ModelName& name) {
   for (const std::string& tag : name.tag.empty() ? Tags{"Q4_K_M", "Q8_0", "Q4_0"} : Tags{name.tag}) {
     const std::vector<std::string> found = tagged(listing, tag);
     if (found.size() == 1) return found.front();
-    if (found.size() > 1) fail("{} has several {} files; put one after the colon: {}", name.repository, tag, joined(found));
+    if (found.size() > 1)
+      fail("{} has several {} files; put one after the colon: {}", name.repository, tag, joined(found));
   }
   Tags tags;
   for (const std::string& model : models) tags.push_back(gguf_tag(listing, model));
@@ -123,7 +135,8 @@ std::filesystem::path gather_files(const Listing& listing, const ModelName& name
   if (with_weights ? !has_safetensors(listing) : std::ranges::none_of(listing.files, is_side)) {
     fail(Error::Kind::kNotFound, "{} has no safetensors or GGUF weights{}", name.repository,
          listing.files.contains("pytorch_model.bin") || listing.files.contains("pytorch_model.bin.index.json")
-             ? ", only a pickle, which can run code and is never read" : "");
+             ? ", only a pickle, which can run code and is never read"
+             : "");
   }
   for (const auto& entry : listing.files) {
     if (is_side(entry) || (with_weights && is_stage_file(entry.first, kSafetensorsFile))) need(entry.first);

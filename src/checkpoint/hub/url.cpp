@@ -44,7 +44,8 @@ Url Url::follow(std::string_view reference) const {
 }
 
 std::string Url::origin() const {
-  return formatted("{}://{}{}", secure ? "https" : "http", host.find(':') == std::string::npos ? host : "[" + host + "]",
+  return formatted("{}://{}{}", secure ? "https" : "http",
+                   host.find(':') == std::string::npos ? host : "[" + host + "]",
                    port == (secure ? 443 : 80) ? "" : formatted(":{}", port));
 }
 

@@ -15,7 +15,10 @@ void define_tensor_functions(Interpreter& interpreter, Binding& binding);
 // `config`, and the declarations of how GGUF spells it. Returns the audit, which throws for a key that none named.
 std::function<void()> define_config(Interpreter& interpreter, const Checkpoint& checkpoint);
 
-// The ops of the graph.
+// The ops of a plain transformer.
 void define_op_functions(Interpreter& interpreter);
+
+// Experts and recurrences.
+void define_mixer_functions(Interpreter& interpreter);
 
 }  // namespace ingot::language

@@ -16,44 +16,116 @@ std::vector<int64_t> row_numbers(const Object& list, int64_t count) {
   return rows;
 }
 
-int64_t row_count(const Tensor& tensor) { return tensor.shape.empty() ? 1 : tensor.shape[0]; }
+// A vector's rows are its items, and a stack's are those of each of its matrices.
+int64_t row_count(const Tensor& tensor) { return tensor.shape.size() < 2 ? tensor.columns() : tensor.shape.end()[-2]; }
 
-// Rows of a matrix and its bias, or items of a vector.
-Weights take_rows(Interpreter& interpreter, const Weights& weights, const std::vector<int64_t>& rows) {
-  const int64_t count = row_count(weights.weight);
-  interpreter.charge(rows.size() / 16);
-  const auto take = [&](const Tensor& tensor) {
-    if (row_count(tensor) != count) fail("tensor {} needs {} rows, as {} has", tensor.name, count, weights.weight.name);
-    Shape shape = tensor.shape.empty() ? Shape{1} : tensor.shape;
-    shape[0] = rows.size();
-    Tensor taken =
-        reshaped(select_rows(reshaped(tensor, {count, tensor.rows() * tensor.columns() / count}), rows), shape);
-    taken.name = interpreter.derived_name(tensor.name);
-    return taken;
-  };
-  if (rows.empty()) fail("a part of tensor {} would be empty", weights.weight.name);
-  return {take(weights.weight), weights.bias ? std::optional(take(*weights.bias)) : std::nullopt};
+Weights renamed(Interpreter& interpreter, Weights weights) {
+  weights.weight.name = interpreter.derived_name(weights.weight.name);
+  if (weights.bias) weights.bias->name = interpreter.derived_name(weights.bias->name);
+  return weights;
 }
 
-// The rows are `repeat` equal blocks, each cut into parts of these sizes.
+Weights take_rows(Interpreter& interpreter, Weights weights, const std::vector<int64_t>& rows) {
+  Tensor& weight = weights.weight;
+  const bool is_vector = weight.shape.size() < 2;
+  const int64_t count = row_count(weight), all_rows = is_vector ? count : weight.rows();
+  interpreter.charge(all_rows / count * rows.size() / 16);
+  std::vector<int64_t> taken;
+  for (int64_t first = 0; first < all_rows; first += count) {
+    for (const int64_t row : rows) taken.push_back(first + row);
+  }
+  const auto take_items = [&](const Tensor& vector) {
+    if (vector.rows() * vector.columns() != all_rows) fail("tensor {} needs {} values", vector.name, all_rows);
+    return reshaped(select_rows(reshaped(vector, {all_rows, 1}), taken), {static_cast<int64_t>(taken.size())});
+  };
+  if (weights.bias) weights.bias = take_items(*weights.bias);
+  Shape shape = weight.shape;
+  if (!is_vector) shape.end()[-2] = rows.size();
+  weight = is_vector ? take_items(weight) : reshaped(select_rows(weight, taken), shape);
+  return renamed(interpreter, std::move(weights));
+}
+
+// A tensor's rows, or an activation's columns, are `repeat` equal blocks, each cut into parts of these sizes.
 Object split(Interpreter& interpreter, Arguments& arguments) {
-  const Weights weights = arguments.take("weights").weights();
-  const int64_t count = row_count(weights.weight);
-  const std::vector<int64_t> sizes = row_numbers(arguments.take("sizes"), count + 1);
+  const Object whole = arguments.take("whole");
+  const auto* activation = whole.get<Activation>();
+  const Weights weights = activation != nullptr ? Weights{} : whole.weights();
+  const int64_t count = activation != nullptr ? activation->width : row_count(weights.weight);
+  const Object size_list = arguments.take("sizes");
+  std::vector<int64_t> sizes;
+  for (const Object& size : size_list.as<List>()) sizes.push_back(size.integer());
   const int repeat = arguments.take("repeat", 1).integer();
   const int64_t block = std::reduce(sizes.begin(), sizes.end());
-  if (block * repeat != count) {
-    fail("tensor {} has {} rows, not {} times [{}]", weights.weight.name, count, repeat, joined(sizes));
+  if (repeat <= 0 || count % repeat != 0 || block != count / repeat || std::ranges::min(sizes) <= 0) {
+    fail("{} cannot be cut into {} times [{}]",
+         activation ? formatted("a width of {}", count)
+                    : formatted("tensor {}, of {} rows,", weights.weight.name, count),
+         repeat, joined(sizes));
   }
+  interpreter.charge(count / 16);
   List parts;
   int64_t first = 0;
   for (const int64_t size : sizes) {
     std::vector<int64_t> rows(size * repeat);
     for (int64_t i = 0; i < rows.size(); ++i) rows[i] = i / size * block + first + i % size;
-    parts.emplace_back(take_rows(interpreter, weights, rows));
+    parts.push_back(activation ? Object(interpreter.add_node(Gather{{rows.begin(), rows.end()}}, {*activation}, size))
+                               : Object(take_rows(interpreter, weights, rows)));
     first += size;
   }
   return parts;
+}
+
+Object stack(Interpreter& interpreter, Arguments& arguments) {
+  const Object list = arguments.take("list");
+  std::vector<Tensor> matrices, biases;
+  for (const Object& item : list.as<List>()) {
+    Weights weights = item.weights();
+    interpreter.charge(100);
+    matrices.push_back(std::move(weights.weight));
+    if (weights.bias) biases.push_back(std::move(*weights.bias));
+  }
+  if (matrices.empty()) fail("there is nothing to stack");
+  Weights result{stacked(matrices[0].name, matrices)};
+  if (!biases.empty()) result.bias = stacked(biases[0].name, biases);
+  return renamed(interpreter, std::move(result));
+}
+
+// Defines a function that replaces a weight, and leaves its bias.
+void define_view(Interpreter& interpreter, const std::string& name,
+                 const std::function<Tensor(const Tensor&, Arguments&)>& view) {
+  interpreter.define_function(name, [&interpreter, view](Arguments& arguments) {
+    Weights weights = arguments.take("weights").weights();
+    weights.weight = view(weights.weight, arguments);
+    return renamed(interpreter, std::move(weights));
+  });
+}
+
+// Decoded only as rows are read.
+Tensor widened(const Tensor& tensor) {
+  const auto read_rows = [tensor](int64_t first_row, std::span<std::byte> out) {
+    std::vector<float> values(out.size() / sizeof(float));
+    tensor.read_floats(first_row, values);
+    std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
+  };
+  return {tensor.name, &kF32, std::string(kF32.name), tensor.shape, read_rows};
+}
+
+void define_views(Interpreter& interpreter) {
+  define_view(interpreter, "transpose", [](const Tensor& tensor, Arguments&) {
+    return transposed(tensor.type->codec ? widened(tensor) : tensor);
+  });
+  define_view(interpreter, "exact", [](const Tensor& tensor, Arguments&) { return widened(tensor); });
+  define_view(interpreter, "reshape", [](const Tensor& tensor, Arguments& arguments) {
+    const Object sizes = arguments.take("shape");
+    return reshaped(tensor, row_numbers(sizes, tensor.rows() * tensor.columns() + 1));
+  });
+  interpreter.define_function("with_bias", [](Arguments& arguments) {
+    return Weights{arguments.take("weight").weights().weight, arguments.take("bias").weights().weight};
+  });
+  interpreter.define_function("shape", [](Arguments& arguments) {
+    const Shape shape = arguments.take("weights").weights().weight.shape;
+    return List(shape.begin(), shape.end());
+  });
 }
 
 Object values(Interpreter& interpreter, Arguments& arguments) {
@@ -119,6 +191,8 @@ void define_declarations(Interpreter& interpreter, Binding& binding) {
 void define_tensor_functions(Interpreter& interpreter, Binding& binding) {
   interpreter.define("weights", Module{&binding, ""});
   define_declarations(interpreter, binding);
+  define_views(interpreter);
+  interpreter.define_function("stack", std::bind_front(stack, std::ref(interpreter)));
   interpreter.define_function("split", std::bind_front(split, std::ref(interpreter)));
   interpreter.define_function("values", std::bind_front(values, std::ref(interpreter)));
 }

@@ -21,6 +21,9 @@ class Arguments {
   Object take(std::string_view name, const Object& otherwise);
   List take_rest();
 
+  Activation take_activation(std::string_view name) { return take(name).as<Activation>(); }
+  float take_float(std::string_view name, double otherwise) { return take(name, otherwise).as<double>(); }
+
   // Throws if any was not taken.
   void finish() const;
 

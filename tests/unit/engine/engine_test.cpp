@@ -8,9 +8,17 @@
 namespace ingot::testing {
 namespace {
 
+constexpr int kRecurrent = -1;
+
 Blueprint tiny_model(int window) {
-  const DecoderShape shape{
-      .type = &kQ8_0, .width = 32, .heads = 2, .key_heads = 1, .head_width = 16, .hidden = 32, .window = window};
+  const DecoderShape shape{.type = &kQ8_0,
+                           .width = 32,
+                           .heads = 2,
+                           .key_heads = 1,
+                           .head_width = 16,
+                           .hidden = 32,
+                           .window = std::max(0, window),
+                           .convolves = window == kRecurrent};
   return {"tiny", build([&](SeededGraph& g) { return g.decoder(shape); }), kSeededVocabulary, 400};
 }
 
@@ -60,7 +68,7 @@ std::vector<Request> related_requests(std::mt19937& random, Engine& cold, std::v
 class EngineOnHost : public BackendTest {};
 
 TEST_P(EngineOnHost, CrowdedCachedAndPreemptedRequestsGetTheBitsOfAColdRun) {
-  for (const int window : {0, 40}) {
+  for (const int window : {0, 40, kRecurrent}) {
     const Blueprint model = tiny_model(window);
     std::mt19937 random(window);
     std::vector<Answer> expected;
@@ -69,7 +77,8 @@ TEST_P(EngineOnHost, CrowdedCachedAndPreemptedRequestsGetTheBitsOfAColdRun) {
 
     // Room for about one and a half contexts.
     EngineOptions options{.device = GetParam(), .threads = 2, .context = 400, .step_rows = 50, .sequences = 6};
-    options.memory = weight_bytes(model.graph) + 600 * 2 * 32 * (GetParam() == "reference" ? 4 : 2);
+    options.memory =
+        weight_bytes(model.graph) + 600 * 2 * 32 * (GetParam() == "reference" ? 4 : 2) + 6 * state_bytes(model.graph);
     const auto engine = open_engine(model, options);
     std::vector<Answer> actual(requests.size());
     for (size_t i = 0; i < requests.size(); ++i) {
@@ -103,6 +112,14 @@ TEST(Engine, TheNextTurnComputesOnlyWhatIsNew) {
   EXPECT_EQ(ask_and_wait(*engine, request).outcome->cached_tokens, 150);
   request.cache_scope = 1;
   EXPECT_EQ(ask_and_wait(*engine, request).outcome->cached_tokens, 0);
+}
+
+TEST(Engine, ARecurrentModelResumesFromASnapshotWhenTheEndOfItsPromptChanges) {
+  const auto engine = open_engine(tiny_model(kRecurrent), {.device = "reference"});
+  Request request{.prompt = std::vector<Token>(150, 3), .max_tokens = 5};
+  ask_and_wait(*engine, request);
+  request.prompt[145] = 4;
+  EXPECT_EQ(ask_and_wait(*engine, request).outcome->cached_tokens, 128);
 }
 
 TEST(Engine, AnAnswerEndsWhereTheContextDoes) {

@@ -49,9 +49,9 @@ std::vector<float> Driver::outputs(int prompt, int chunk, int generated, int seq
   return all;
 }
 
-void Driver::undo(int sequence, int rows) {
-  backend_->undo(sequence, rows);
-  sequences_[sequence].length -= rows;
+void Driver::copy(int from, int to) {
+  backend_->copy_states(from, to);
+  sequences_[to].length = sequences_[from].length;
 }
 
 double relative_error(std::span<const float> actual, std::span<const float> expected, int width) {

@@ -31,7 +31,9 @@ class Driver {
   // Every output of `prompt` rows in steps of `chunk`, and then of `generated` rows one at a time.
   std::vector<float> outputs(int prompt, int chunk, int generated, int sequence = 0);
 
-  void undo(int sequence, int rows);
+  void undo(int sequence, int rows) { sequences_[sequence].length -= rows; }
+  // Of a graph with no pages.
+  void copy(int from, int to);
   void restart(int sequence) { sequences_[sequence].length = 0; }
 
  private:

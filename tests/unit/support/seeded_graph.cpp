@@ -100,6 +100,7 @@ ValueId SeededGraph::decoder(const DecoderShape& shape) {
   const StorageType& type = *shape.type;
   const int head = shape.head_width;
   ValueId x = embed(shape.width, type);
+  if (shape.convolves) x = add(Convolution{.taps = 4, .weight = random_vector(4 * shape.width, 0.3F)}, {x});
   for (int layer = 0; layer < shape.layers; ++layer) {
     ValueId h = norm(x);
     const ValueId q = rope(norm(linear(h, shape.heads * head, type), head), head);

@@ -18,7 +18,8 @@ struct DecoderShape {
   int key_heads = 2;
   int head_width = 64;
   int hidden = 512;
-  int window = 0;  // of even layers
+  int window = 0;          // of even layers
+  bool convolves = false;  // its embeddings, and so has a recurrent state
 };
 
 class SeededGraph : public GraphBuilder {
