@@ -7,14 +7,21 @@ import unicodedata
 
 import pytest
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
-from tokenizers import Tokenizer, models, normalizers
-
 from support.program import refusal
 from support.public_data import hub_model, truth
-from support.tokenizing import TEXTS, TRAINING, assert_each_equal, byte_level_model, tokenize, write_vocabulary_gguf
+from support.tokenizing import (
+    TEXTS,
+    TRAINING,
+    assert_each_equal,
+    byte_level_model,
+    load,
+    tokenize,
+    write_vocabulary_gguf,
+)
+from tokenizers import Tokenizer, models, normalizers
 
 NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
-# One name of each row of the table.
+# One name for each way of splitting.
 FAMILIES = ["llama-bpe", "dbrx", "qwen2", "qwen35", "stablelm2", "gpt-2", "olmo", "roberta-bpe", "smollm", "falcon"]
 FAMILIES += ["deepseek-coder", "deepseek-v3", "tekken", "gpt-4o", "bailingmoe", "seed-coder", "bloom", "viking"]
 VOCABULARY, MERGES = byte_level_model()
@@ -61,6 +68,8 @@ def test_each_family_splits_as_llama_cpp_does(family, tmp_path):
     text = unicodedata.normalize("NFC", "<think>".join(TEXTS) + "<|im_end|>")
     if family in ("tekken", "gpt-4o"):
         text = "".join(c for c in text if c.isascii() or unicodedata.category(c)[0] not in "LM")
+    if family == "deepseek-coder":  # llama.cpp hides these spaces from the range of characters that holds them
+        text = text.replace("\u2028", "").replace("\u3000", "")
     path = byte_level_gguf(tmp_path, pre=family, add_eos_token=family == "roberta-bpe", add_bos_token=True)
     assert tokenize(path, [text], "--add-special") == [llama_cpp_ids(path, text)]
 
@@ -68,6 +77,8 @@ def test_each_family_splits_as_llama_cpp_does(family, tmp_path):
 def test_qwen_is_normalized_as_its_own_tokenizer_is(tmp_path):
     composed, decomposed = tokenize(byte_level_gguf(tmp_path, pre="qwen2"), ["tr\u00e8s", "tre\u0300s"])
     assert composed == decomposed
+    path = byte_level_gguf(tmp_path, pre="qwen2", **{"normalizer.nfc": False})
+    assert tokenize(path, ["tre\u0300s"]) == [llama_cpp_ids(path, "tre\u0300s")]
 
 
 def test_plain_text_keeps_added_tokens_but_not_turn_markers(tmp_path):
@@ -117,10 +128,7 @@ def test_t5_gives_the_ids_of_its_sentencepiece_model(tmp_path):
 
 def test_bert_gives_the_ids_of_its_tokenizer_json():
     folder = hub_model("sentence-transformers/all-MiniLM-L6-v2", weights=False)
-    oracle = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    oracle.no_truncation()
-    oracle.no_padding()
-    expected = [encoding.ids for encoding in oracle.encode_batch(TEXTS)]
+    expected = [encoding.ids for encoding in load(folder).encode_batch(TEXTS)]
     assert_each_equal(tokenize(published("bert-bge"), TEXTS, "--add-special"), expected, TEXTS)
 
 

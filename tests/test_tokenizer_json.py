@@ -5,13 +5,12 @@ import resource
 import subprocess
 
 import pytest
+from support.program import PROGRAM, ingot, refusal
+from support.public_data import hub_model
+from support.tokenizing import TEXTS, TRAINING, assert_each_equal, byte_level_model, load, tokenize
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
-
-from support.program import PROGRAM, ingot, refusal
-from support.public_data import hub_model
-from support.tokenizing import TEXTS, TRAINING, assert_each_equal, byte_level_model, tokenize
 
 REAL_MODELS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -26,13 +25,6 @@ LLAMA3 = (
 )
 BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
 VOCABULARY, MERGES = byte_level_model()
-
-
-def load(folder):
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
 
 
 def save(tokenizer, folder):
@@ -125,8 +117,7 @@ def roberta():
 
 @pytest.mark.parametrize("name", REAL_MODELS)
 def test_real_tokenizers_give_the_same_ids(name):
-    folder = hub_model(name, weights=False)
-    assert_same_ids_and_text(folder)
+    assert_same_ids_and_text(hub_model(name, weights=False))
 
 
 @pytest.mark.parametrize("style", [llama2, mistral, llama3, qwen, gemma, roberta])
@@ -236,6 +227,11 @@ def test_what_is_not_understood_is_named(change, named, tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps(file))
     message = refusal("tokenize", tmp_path, "--file", "/dev/null")
     assert named in message and "tokenizer.json" in message
+
+
+def test_a_normalizer_that_multiplies_the_text_is_stopped(tmp_path):
+    folder = save(byte_level(normalizer=norm.Sequence([norm.Replace("a", "aa")] * 40)), tmp_path)
+    assert "more than 32 times as long" in refusal("tokenize", folder, "--file", "/dev/stdin", stdin=b"a")
 
 
 def test_a_truncated_or_absent_file_is_named(tmp_path):

@@ -5,11 +5,9 @@ import shutil
 
 import pytest
 from sentencepiece import SentencePieceProcessor
-from tokenizers import Tokenizer
-
 from support.program import refusal
 from support.public_data import hub_model
-from support.tokenizing import TEXTS, assert_each_equal, tokenize, train_sentencepiece
+from support.tokenizing import TEXTS, assert_each_equal, load, tokenize, train_sentencepiece
 
 LLAMA2 = {
     "model_type": "bpe",
@@ -54,7 +52,7 @@ def test_t5_gains_its_sentinels_and_its_end_token(tmp_path):
     folder = hub_model("google-t5/t5-small", weights=False)
     shutil.copy(folder / "spiece.model", tmp_path)
     text = "The <extra_id_0> walks in <extra_id_99> park"
-    expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    expected = load(folder).encode(text).ids
     assert tokenize(tmp_path, [text], "--add-special") == [expected]
 
 

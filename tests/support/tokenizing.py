@@ -1,5 +1,6 @@
 """Texts that stress a tokenizer, small tokenizers trained on them, and `ingot tokenize` in batches."""
 
+import functools
 import json
 import random
 
@@ -27,7 +28,20 @@ SCRIPTS = [
     "الفُرْن ساخن جدًا ١٢٣٤. הכבשן חם מאוד. भट्ठी बहुत गरम है। เตาหลอมร้อนมาก உலை சூடாக",
     "🦙 👩‍👩‍👧 🇳🇿 ❤️ ﬁne Ⅻ ① ＡＢＣ 𝒳 e\u0301 a\u0323\u0302 a\u0302\u0323 \u1112\u1161\u11ab",
 ]
-EDGES = ["", " ", "  ", "\n", " a", "a ", "▁", "a▁ b", "\ufeffmark", "a\x00b\x04\x7f", "a\u00a0\u180e\u2028\u3000\x85 b", "x" * 101]
+EDGES = [
+    "",
+    " ",
+    "  ",
+    "\n",
+    " a",
+    "a ",
+    "▁",
+    "a▁ b",
+    "\ufeffmark",
+    "a\x00b\x04\x7f",
+    "a\u00a0\u180e\u2028\u3000\x85 b",
+    "x" * 101,
+]
 
 
 def shuffled_texts(count=150):
@@ -57,6 +71,16 @@ def assert_each_equal(actual, expected, inputs):
         assert ours == theirs, repr(given)[:300]
 
 
+@functools.lru_cache(maxsize=1)
+def load(folder):
+    """The `tokenizers` package's reading of a folder, as Transformers uses it."""
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+@functools.cache
 def byte_level_model():
     """Trained without splitting words, so that its merges cross any boundary that a pre-tokenizer misses."""
     tokenizer = Tokenizer(models.BPE())

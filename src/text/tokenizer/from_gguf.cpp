@@ -119,6 +119,7 @@ class GgufReader {
   BpeOptions read_merges() const {
     if (find_member(metadata_, key("merges")) == nullptr) fail("{} is missing", key("merges"));
     BpeOptions options;
+    options.merges.reserve(array("merges").size());
     // A converter respells added tokens, so a merge may name a token that is gone. It could never apply.
     for (const Json& merge : array("merges")) {
       add_merge(description_.vocabulary, value_as<string_view>(merge, "tokenizer.ggml.merges"), options);
@@ -148,7 +149,7 @@ class GgufReader {
 
   void read_byte_level_bpe() {
     const GgufFamily& family = gguf_family(family_name());
-    if (family.nfc) description_.normalizers.push_back(normal_form(NormalForm::kNfc));
+    if (flag("normalizer.nfc", family.nfc)) description_.normalizers.push_back(normal_form(NormalForm::kNfc));
     for (const string_view pattern : family.patterns) description_.pre_tokenizers.push_back(split(Regex(pattern)));
     description_.pre_tokenizers.push_back(byte_level());
     BpeOptions options = read_merges();
@@ -195,12 +196,15 @@ class GgufReader {
       table += static_cast<char>(value_as<int64_t>(byte, "tokenizer.ggml.precompiled_charsmap"));
     }
     if (!table.empty()) description_.normalizers.push_back(map_longest_matches(table, description_.vocabulary));
+    if (flag("normalizer.nfc", false)) description_.normalizers.push_back(normal_form(NormalForm::kNfc));
     description_.eos = token_or("eos", 1);
     read_spaces(false);
-    description_.model = UnigramOptions{.unknown = {.token = token_or("unknown", 2), .byte_fallback = true}};
+    description_.model =
+        UnigramOptions{.single_precision = true, .unknown = {.token = token_or("unknown", 2), .byte_fallback = true}};
     read_layouts(false, true);
     // XLM-RoBERTa, the base of most multilingual embedders and rerankers, is stored as a BERT with this tokenizer.
-    if (architecture() == "bert") description_.layouts = roberta_layouts(token_or("bos", 0), *description_.eos);
+    if (architecture().find("bert") != string_view::npos)
+      description_.layouts = roberta_layouts(token_or("bos", 0), *description_.eos);
   }
 
   void read_word_piece() {

@@ -7,6 +7,7 @@
 #include "text/tokenizer/character_map.h"
 #include "text/tokenizer/json_node.h"
 #include "text/tokenizer/sources.h"
+#include "text/utf8.h"
 
 namespace ingot::tokenizer {
 namespace {
@@ -54,6 +55,11 @@ std::string from_base64(const JsonNode& node) {
 
 std::string required_text(const JsonNode& node) {
   if (node.text().empty()) node.refuse();
+  return node.text();
+}
+
+std::string one_character(const JsonNode& node) {
+  if (required_text(node).size() != utf8_length(node.text()[0])) node.refuse();
   return node.text();
 }
 
@@ -112,26 +118,32 @@ PreTokenizer read_splitter(const JsonNode& step) {
   if (type == "Whitespace") return split(Regex(kWord), SplitBehavior::kRemoved, true);
   if (type == "WhitespaceSplit") return split(Regex(R"(\s+)"), SplitBehavior::kRemoved);
   if (type == "CharDelimiterSplit")
-    return split(Regex::literal(required_text(step["delimiter"])), SplitBehavior::kRemoved);
+    return split(Regex::literal(one_character(step["delimiter"])), SplitBehavior::kRemoved);
   if (type != "Digits") step["type"].refuse();
   return split(Regex(kDigit),
                step.get("individual_digits", false) ? SplitBehavior::kIsolated : SplitBehavior::kContiguous);
 }
 
-void read_pre_tokenizer(const JsonNode& step, std::vector<PreTokenizer>& steps) {
-  const std::string type = step["type"].text();
-  if (type == "ByteLevel") {
-    if (step.get("add_prefix_space", true)) steps.push_back(ensure_prefix(" "));
-    if (step.get("use_regex", true)) steps.push_back(split(Regex(kGpt2Words)));
-    steps.push_back(byte_level());
-  } else if (type == "Metaspace") {
-    const std::string mark = required_text(step["replacement"]);
-    steps.push_back(replace_spaces(mark));
-    if (prepend_scheme(step) != "never") steps.push_back(ensure_prefix(mark, prepend_scheme(step) == "first"));
-    if (step.get("split", true)) steps.push_back(split(Regex::literal(mark), SplitBehavior::kMergedWithNext));
-  } else {
-    steps.push_back(read_splitter(step));
+std::vector<PreTokenizer> read_pre_tokenizers(const JsonNode& root) {
+  std::vector<PreTokenizer> steps;
+  bool has_byte_level = false;
+  for (const JsonNode& step : steps_of(root, "pre_tokenizer", "pretokenizers")) {
+    const std::string type = step["type"].text();
+    if (type == "ByteLevel") {
+      if (std::exchange(has_byte_level, true)) fail("{}: a second ByteLevel is not supported", step.path());
+      if (step.get("add_prefix_space", true)) steps.push_back(ensure_prefix(" "));
+      if (step.get("use_regex", true)) steps.push_back(split(Regex(kGpt2Words)));
+      steps.push_back(byte_level());
+    } else if (type == "Metaspace") {
+      const std::string mark = one_character(step["replacement"]);
+      steps.push_back(replace_spaces(mark));
+      if (prepend_scheme(step) != "never") steps.push_back(ensure_prefix(mark, prepend_scheme(step) == "first"));
+      if (step.get("split", true)) steps.push_back(split(Regex::literal(mark), SplitBehavior::kMergedWithNext));
+    } else {
+      steps.push_back(read_splitter(step));
+    }
   }
+  return steps;
 }
 
 Vocabulary read_ids(const JsonNode& table) {
@@ -151,6 +163,7 @@ BpeOptions read_bpe(const JsonNode& model, Vocabulary& vocabulary) {
       .unknown = {.byte_fallback = model.get("byte_fallback", false), .fuse = model.get("fuse_unk", false)}};
   if (const auto unknown = model.find("unk_token")) options.unknown.token = vocabulary.find(unknown->text());
   const JsonNode merges = model["merges"];
+  options.merges.reserve(merges.as<JsonNode::Array>().size());
   const auto add = [&](simdjson::dom::element merge) {
     if (merge.is_string()) return add_merge(vocabulary, merges.read<string_view>(merge), options);
     const auto [left, right] = merges.read_pair<string_view, string_view>(merge);
@@ -252,9 +265,9 @@ Decoding read_decoding(const JsonNode& root) {
     } else if (type == "Fuse") {
       fused = true;
     } else if (type == "Replace" && !fused && step["pattern"].find("String")) {
-      decoding.replacements.emplace_back(required_text(step["pattern"]["String"]), step["content"].text());
+      decoding.replacements.emplace_back(required_text(step["pattern"]["String"]), one_character(step["content"]));
     } else if (type == "Metaspace") {
-      decoding.replacements.emplace_back(required_text(step["replacement"]), " ");
+      decoding.replacements.emplace_back(one_character(step["replacement"]), " ");
       decoding.drops_first_space = prepend_scheme(step) != "never";
     } else if (type == "WordPiece") {
       decoding = word_piece_decoding(step["prefix"].text(), step["cleanup"].as<bool>());
@@ -285,9 +298,7 @@ Description read_tokenizer_json(const std::filesystem::path& path) {
     for (const JsonNode& step : steps_of(root, "normalizer", "normalizers")) {
       description.normalizers.push_back(read_normalizer(step));
     }
-    for (const JsonNode& step : steps_of(root, "pre_tokenizer", "pretokenizers")) {
-      read_pre_tokenizer(step, description.pre_tokenizers);
-    }
+    description.pre_tokenizers = read_pre_tokenizers(root);
     description.layouts = read_layouts(root, description.vocabulary);
     description.decoding = read_decoding(root);
     return description;

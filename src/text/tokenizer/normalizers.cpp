@@ -7,6 +7,10 @@
 namespace ingot::tokenizer {
 namespace {
 
+// NFKC's worst case is 11 times. The allowance is for prefixes.
+constexpr size_t kMaxGrowth = 32;
+constexpr size_t kGrowthAllowance = 1024;
+
 // The blocks that BERT counts as Chinese.
 constexpr std::string_view kChinese =
     R"([\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B81F})"
@@ -36,7 +40,12 @@ Normalizer in_sequence(std::vector<Normalizer> steps) {
 
 std::string normalized(std::span<const Normalizer> steps, Fragment fragment) {
   std::string text(fragment.text);
-  for (const Normalizer& step : steps) text = step({.text = text, .starts_input = fragment.starts_input});
+  for (const Normalizer& step : steps) {
+    text = step({.text = text, .starts_input = fragment.starts_input});
+    if (text.size() > kMaxGrowth * fragment.text.size() + kGrowthAllowance) {
+      fail("the tokenizer's normalizer makes the text more than {} times as long", kMaxGrowth);
+    }
+  }
   return text;
 }
 

@@ -24,10 +24,19 @@ constexpr size_t kMaxStackBytes = size_t{64} << 20;  // mapped apart from the th
 template <typename Type>
 using Owned = std::unique_ptr<Type, void (*)(Type*)>;
 
+struct Translation {
+  std::string_view from;
+  std::string_view to;
+  bool only_outside_class = false;
+};
+
 // Where the dialects differ. PCRE2's \s takes in U+180E, its \w leaves out spacing marks, and its scripts are extended.
-constexpr std::pair<std::string_view, std::string_view> kTranslations[] = {
+// Oniguruma's bare \w has Latin-1's superscripts and fractions too.
+constexpr Translation kTranslations[] = {
     {R"(\s)", R"(\p{White_Space})"},
     {R"(\S)", R"(\P{White_Space})"},
+    {R"(\w)", R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}²³¹¼-¾])", true},
+    {R"(\W)", R"([^\p{Alphabetic}\p{M}\p{Nd}\p{Pc}²³¹¼-¾])", true},
     {R"(\w)", R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}])"},
     {R"(\W)", R"([^\p{Alphabetic}\p{M}\p{Nd}\p{Pc}])"},
     {R"(\h)", "[0-9A-Fa-f]"},
@@ -37,17 +46,21 @@ constexpr std::pair<std::string_view, std::string_view> kTranslations[] = {
     {R"(\p{Hiragana})", R"(\p{Script=Hiragana})"},
     {R"(\p{Katakana})", R"(\p{Script=Katakana})"},
     {R"(\p{Hangul})", R"(\p{Script=Hangul})"},
-    {R"(\\)", R"(\\)"},
 };
 
 std::string translated(std::string_view pattern) {
   std::string out;
+  int open_classes = 0;
   while (!pattern.empty()) {
-    const auto* found =
-        std::ranges::find_if(kTranslations, [&](const auto& t) { return pattern.starts_with(t.first); });
-    const bool differs = found != std::end(kTranslations);
-    out += differs ? found->second : pattern.substr(0, 1);
-    pattern.remove_prefix(differs ? found->first.size() : 1);
+    const Translation* found = std::ranges::find_if(kTranslations, [&](const Translation& translation) {
+      return pattern.starts_with(translation.from) && (open_classes == 0 || !translation.only_outside_class);
+    });
+    const std::string_view item = pattern.substr(0, pattern[0] == '\\' ? 2 : 1);
+    const Translation step = found != std::end(kTranslations) ? *found : Translation{item, item};
+    if (item == "[") ++open_classes;
+    if (item == "]" && open_classes > 0) --open_classes;
+    out += step.to;
+    pattern.remove_prefix(step.from.size());
   }
   return out;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <utility>
 
@@ -12,7 +13,7 @@
 namespace ingot::tokenizer {
 namespace {
 
-uint32_t hash_of(std::string_view spelling) { return static_cast<uint32_t>(std::hash<std::string_view>()(spelling)); }
+constexpr char kWithdrawn = -1;  // as a key's length, which then matches nothing
 
 }  // namespace
 
@@ -32,13 +33,16 @@ void Vocabulary::set(int64_t id, std::string_view spelling, TokenKind kind, doub
     fail("token {} has {} bytes, and the limit is {}", id, spelling.size(), kMaxTokenBytes);
   }
   if (std::isnan(score)) fail("the score of token {} is not a number", id);
-  if (id >= size()) entries_.resize(id + 1);
+  if (id >= size()) {
+    entries_.resize(id + 1);
+  } else if (Slot& old = index_[position(this->spelling(static_cast<Token>(id)))]; old.token == id) {
+    old.key.back() = kWithdrawn;
+  }
   entries_[id] = {
       .offset = text_.size(), .length = static_cast<uint32_t>(spelling.size()), .kind = kind, .score = score};
   text_ += spelling;
   if (2 * ++indexed_ > index_.size()) grow_index();
-  const uint32_t hash = hash_of(spelling);
-  index_[position(spelling, hash)] = {hash, static_cast<Token>(id)};
+  index_[position(spelling)] = {key_of(spelling), static_cast<Token>(id)};
 }
 
 Token Vocabulary::checked(int64_t id) const {
@@ -53,7 +57,7 @@ bool Vocabulary::is_ordinary(Token token) const {
 }
 
 std::optional<Token> Vocabulary::find(std::string_view spelling) const {
-  const Token token = index_[position(spelling, hash_of(spelling))].token;
+  const Token token = index_[position(spelling)].token;
   return token < 0 ? std::nullopt : std::optional(token);
 }
 
@@ -63,17 +67,27 @@ Token Vocabulary::at(std::string_view spelling) const {
   return *token;
 }
 
-size_t Vocabulary::position(std::string_view spelling, uint32_t hash) const {
+Vocabulary::Key Vocabulary::key_of(std::string_view spelling) {
+  Key key{};
+  spelling.copy(key.data(), key.size() - 1);
+  key.back() = static_cast<char>(std::min(spelling.size(), key.size()));
+  return key;
+}
+
+size_t Vocabulary::position(std::string_view spelling) const {
+  const Key key = key_of(spelling);
   const size_t mask = index_.size() - 1;
-  for (size_t i = hash & mask;; i = (i + 1) & mask) {
+  for (size_t i = std::hash<std::string_view>()(spelling) & mask;; i = (i + 1) & mask) {
     const Slot& slot = index_[i];
-    if (slot.token < 0 || (slot.hash == hash && this->spelling(slot.token) == spelling)) return i;
+    if (slot.token < 0) return i;
+    if (std::memcmp(slot.key.data(), key.data(), key.size()) != 0) continue;
+    if (spelling.size() < key.size() || this->spelling(slot.token) == spelling) return i;
   }
 }
 
 void Vocabulary::grow_index() {
   for (const Slot& slot : std::exchange(index_, std::vector<Slot>(2 * index_.size()))) {
-    if (slot.token >= 0) index_[position(spelling(slot.token), slot.hash)] = slot;
+    if (slot.token >= 0 && slot.key.back() != kWithdrawn) index_[position(spelling(slot.token))] = slot;
   }
 }
 

@@ -1,6 +1,7 @@
 // The tokens: each one's spelling, kind and score, and the way back from a spelling.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -63,12 +64,17 @@ class Vocabulary {
     TokenKind kind = TokenKind::kUnused;
     double score = 0;
   };
+  // A spelling's first bytes, and then its length. Most fit whole, so that a look-up misses the cache once and not
+  // three times: loading Gemma's merges takes one and a half million of them.
+  using Key = std::array<char, 12>;
   struct Slot {
-    uint32_t hash = 0;
+    Key key{};
     Token token = -1;
   };
 
-  size_t position(std::string_view spelling, uint32_t hash) const;
+  static Key key_of(std::string_view spelling);
+  // Where the spelling is in the index, or would go.
+  size_t position(std::string_view spelling) const;
   void grow_index();
 
   std::string text_;  // all the spellings

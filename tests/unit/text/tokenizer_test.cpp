@@ -64,7 +64,8 @@ Json normalizing_file() {
     "normalizer": {"type": "NFKC"},
     "model": {"type": "BPE", "byte_fallback": true, "merges": []}})",
                          "the test");
-  for (Token id = 0; const Json& spelling : llama_spellings()) file["model"]["vocab"][spelling.get<std::string>()] = id++;
+  for (Token id = 0; const Json& spelling : llama_spellings())
+    file["model"]["vocab"][spelling.get<std::string>()] = id++;
   return file;
 }
 
@@ -137,6 +138,14 @@ TEST(Tokenizer, EndTokensAreTheUnionOfEveryFile) {
   EXPECT_EQ(ends_of(tokenizer), (Tokens{kEos, 5, 7, 106}));
   EXPECT_EQ(tokenizer.eos(), kEos);
   EXPECT_EQ(tokenizer.bos(), std::nullopt);
+}
+
+TEST(Tokenizer, AConfigMayRespellAToken) {
+  const Json added = {{"261", {{"content", "<tool>"}}}};
+  const Tokenizer tokenizer = from_folder(
+      {{"tokenizer.json", normalizing_file()}, {"tokenizer_config.json", {{"added_tokens_decoder", added}}}});
+  EXPECT_EQ(tokenizer.encode("a<tool>"), (Tokens{kA, 261}));
+  EXPECT_EQ(tokenizer.find("▁a"), std::nullopt);
 }
 
 TEST(Tokenizer, AGgufEndsAtItsOwnIdsAndAtKnownEndsOfTurn) {

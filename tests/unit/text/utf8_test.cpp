@@ -7,9 +7,9 @@ namespace ingot {
 namespace {
 
 TEST(Utf8, WritesAndReadsTheEndsOfEachLength) {
-  const std::pair<char32_t, std::string> cases[] = {{0x7F, "\x7F"},     {0x80, "\u0080"},   {0x7FF, "\u07FF"},
-                                                    {0x800, "\u0800"},  {0xFFFF, "\uFFFF"}, {0x10000, "\U00010000"},
-                                                    {0x10FFFF, "\U0010FFFF"}};
+  const std::pair<char32_t, std::string> cases[] = {
+      {0x7F, "\x7F"},     {0x80, "\u0080"},        {0x7FF, "\u07FF"},       {0x800, "\u0800"},
+      {0xFFFF, "\uFFFF"}, {0x10000, "\U00010000"}, {0x10FFFF, "\U0010FFFF"}};
   for (const auto& [character, bytes] : cases) {
     std::string written;
     append_utf8(written, character);
@@ -23,8 +23,8 @@ TEST(Utf8, WritesAndReadsTheEndsOfEachLength) {
 }
 
 TEST(Utf8, RefusesOverlongFormsSurrogatesAndStumps) {
-  for (const std::string bad : {"\x80", "\xC0\x80", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF0\x8F\xBF\xBF", "\xF4\x90\x80\x80",
-                                "\xF5\x80\x80\x80", "\xE2\x82", "\xE2\x82z"}) {
+  for (const std::string bad : {"\x80", "\xC0\x80", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF0\x8F\xBF\xBF",
+                                "\xF4\x90\x80\x80", "\xF5\x80\x80\x80", "\xE2\x82", "\xE2\x82z"}) {
     EXPECT_EQ(valid_utf8_length("é" + bad), 2);
   }
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "checkpoint/model_path.h"
 #include "cli/commands.h"
+#include "cli/progress_bar.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace ingot::cli {
@@ -40,7 +41,7 @@ class Tokenize final : public Command {
     if (decode_ && add_special_) fail("--add-special cannot be used with --decode");
     const std::string input = File(file_).read_to_end(kMaxTextFileBytes);
     constexpr auto kParts = Checkpoint::Parts::kNoWeights;
-    const Tokenizer tokenizer(open_checkpoint(resolve_model(model_, kParts, {}), kParts));
+    const Tokenizer tokenizer(open_checkpoint(resolve_model(model_, kParts, progress_bar()), kParts));
     const Json parsed = batch_ || decode_ ? parse_json(input, file_) : Json(input);
     const Json result =
         within(file_, [&] { return batch_ ? convert_each(tokenizer, parsed) : convert(tokenizer, parsed); });
