@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "base/error.h"
 
@@ -17,6 +18,7 @@ struct Driver {
 
 // The best first.
 constexpr auto kDrivers = std::to_array<Driver>({
+    {"cpu", cpu::probe, cpu::open},
     {"reference", reference::probe, reference::open},
 });
 

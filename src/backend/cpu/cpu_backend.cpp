@@ -1,0 +1,137 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <algorithm>
+
+#include "backend/cpu/operation.h"
+#include "backend/cpu/paged_cache.h"
+#include "backend/cpu/rotations.h"
+#include "backend/cpu/weights.h"
+#include "backend/host_backend.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/processors.h"
+#include "base/stopwatch.h"
+#include "graph/buffers.h"
+#include "graph/fusion.h"
+
+namespace ingot::cpu {
+namespace {
+
+// Enough that reading and unpacking the weights costs little; more would only need more scratch.
+constexpr int kStepRows = 256;
+
+std::string describe_processor(int threads, Target target) {
+  return formatted("{}, {} thread{}, {}", processor_name(), threads, threads == 1 ? "" : "s", target.name);
+}
+
+std::unique_ptr<Operation> load(const Op& op, const Resources& resources) {
+  return std::visit(
+      [&](const auto& alternative) -> std::unique_ptr<Operation> {
+        if constexpr (requires { make_operation(alternative, resources); }) {
+          return make_operation(alternative, resources);
+        } else {
+          fail("the cpu device cannot run the op '{}'", op_name(op));
+        }
+      },
+      op);
+}
+
+class CpuBackend final : public HostBackend {
+ public:
+  CpuBackend(Graph graph, const BackendOptions& options)
+      : HostBackend(graph.output_width()),
+        graph_(std::move(graph)),
+        machine_(options.threads),
+        cache_(graph_, options.cache_type, machine_) {
+    const Resources resources{graph_, machine_, weights_, rotations_, cache_};
+    for (const Node& node : graph_.nodes) operations_.push_back(load(node.op, resources));
+    weights_.pack_matrices(options.on_progress);
+    traits_ = {.description = describe_processor(machine_.pool.size(), machine_.target),
+               .step_rows = kStepRows,
+               .free_bytes = available_memory_bytes()};
+  }
+
+  const Traits& traits() const override { return traits_; }
+
+  void start_profile() override { profile_.assign(graph_.nodes.size(), {}); }
+
+  std::vector<KernelTime> take_profile() override {
+    std::vector<KernelTime> kernels;
+    for (size_t index = 0; index < profile_.size(); ++index) {
+      const KernelTime& time = profile_[index];
+      if (time.calls == 0) continue;
+      const std::string name = describe(graph_, graph_.nodes[index]);
+      auto total = std::ranges::find(kernels, name, &KernelTime::name);
+      if (total == kernels.end()) total = kernels.insert(total, {.name = name});
+      total->calls += time.calls;
+      total->seconds += time.seconds;
+      total->bytes += time.bytes;
+      total->operations += time.operations;
+    }
+    profile_.clear();
+    return kernels;
+  }
+
+ private:
+  std::span<const float> run(const Step& step) override {
+    const size_t selected_rows = output_rows(step).size();
+    const auto rows_of = [&](const Value& value) { return value.selected ? selected_rows : step.rows.size(); };
+    for (size_t index = 0; index < buffers_.size(); ++index) {
+      buffers_[index].reserve(rows_of(plan_.buffers[index]) * plan_.buffers[index].width);
+    }
+    cache_.begin_step(step);
+    rotations_.begin_step(step);
+
+    std::vector<Rows> inputs, outputs;
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      const Node& node = graph_.nodes[index];
+      const int rows = rows_of(graph_.values[node.outputs[0]]);
+      if (rows == 0) continue;
+      locate(node.inputs, inputs);
+      locate(node.outputs, outputs);
+      run_node(index, {step, rows, inputs, outputs});
+    }
+    return {buffers_[plan_.buffer_of[graph_.output]].data(), selected_rows * graph_.output_width()};
+  }
+
+  void locate(std::span<const ValueId> values, std::vector<Rows>& rows) const {
+    rows.clear();
+    for (const ValueId value : values)
+      rows.push_back({buffers_[plan_.buffer_of[value]].data(), graph_.values[value].width});
+  }
+
+  void run_node(size_t index, const Call& call) {
+    Operation& operation = *operations_[index];
+    if (profile_.empty()) return operation.run(call);
+    const Stopwatch stopwatch;
+    operation.run(call);
+    KernelTime& time = profile_[index];
+    time.seconds += stopwatch.seconds();
+    const Cost cost = operation.cost(call);
+    ++time.calls;
+    time.bytes += cost.bytes;
+    time.operations += cost.operations;
+  }
+
+  const Graph graph_;
+  const BufferPlan plan_ = plan_buffers(graph_);
+  Machine machine_;
+  Weights weights_{graph_, machine_};
+  Rotations rotations_{machine_};
+  PagedCache cache_;
+  std::vector<Buffer<float>> buffers_{plan_.buffers.size()};
+  std::vector<std::unique_ptr<Operation>> operations_;  // by node
+  std::vector<KernelTime> profile_;                     // likewise, while profiling
+  Traits traits_;
+};
+
+}  // namespace
+
+std::string probe() { return describe_processor(usable_cores(), chosen_target()); }
+
+std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options) {
+  fuse(graph);
+  return std::make_unique<CpuBackend>(std::move(graph), options);
+}
+
+}  // namespace ingot::cpu

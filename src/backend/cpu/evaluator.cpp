@@ -1,0 +1,93 @@
+#include "backend/cpu/evaluator.h"
+
+#include <algorithm>
+
+#include "backend/cpu/weights.h"
+
+namespace ingot::cpu {
+namespace {
+
+using enum Term::Op;
+
+constexpr int kStripFloats = 512;
+
+// Turns squares and cubes, which activations use, into products: a power is scalar code.
+Expression without_small_powers(const Expression& expression) {
+  Expression result;
+  std::vector<int> moved;
+  for (Term term : expression.terms) {
+    const Term exponent = term.op == kPower ? expression.terms[term.b] : Term{.op = kInput};
+    for (int* operand : {&term.a, &term.b, &term.c}) *operand = *operand < 0 ? -1 : moved[*operand];
+    if (exponent.op == kConstant && (exponent.constant == 2 || exponent.constant == 3)) {
+      term = {.op = kMultiply, .a = term.a, .b = term.a};
+      if (exponent.constant == 3) term.b = result.add(term);
+    }
+    moved.push_back(result.terms.size());
+    result.terms.push_back(term);
+  }
+  return result;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(const Expression& expression, const Resources& resources) : kernels_(resources.machine.kernels) {
+  for (const Term& term : without_small_powers(expression).terms) {
+    instructions_.push_back({term, term.op == kVector ? resources.weights.vector(term.index) : std::span<float>()});
+  }
+}
+
+void Evaluator::run(const Call& call, const Region& region, Workspace& workspace) const {
+  const int strip_rows = std::max(1, kStripFloats / region.stride);
+  const int slot_size = round_up(strip_rows * region.stride, kPadding);
+  float* slots = workspace.terms.reserve(instructions_.size() * slot_size);
+  workspace.operands.resize(instructions_.size());
+  const Rows& output = call.outputs[0];
+  for (Region strip = region; strip.rows.begin < region.rows.end; strip.rows.begin += strip_rows) {
+    strip.rows.end = std::min(strip.rows.begin + strip_rows, region.rows.end);
+    for (size_t i = 0; i < instructions_.size(); ++i) {
+      workspace.operands[i] = compute(instructions_[i], call, strip, workspace.operands, slots + i * slot_size);
+    }
+    kernels_.copy(workspace.operands.back(), strip.stride, strip.rows.size(), strip.columns.size(),
+                  output[strip.rows.begin] + strip.columns.begin, output.width);
+    if (strip.results != nullptr) strip.results += strip_rows * strip.stride;
+  }
+}
+
+// Returns where the term's values are: in `slot`, unless they are already somewhere in that shape.
+const float* Evaluator::compute(const Instruction& instruction, const Call& call, const Region& strip,
+                                std::span<const float* const> earlier, float* slot) const {
+  const auto& [term, vector] = instruction;
+  const int rows = strip.rows.size(), columns = strip.columns.size(), width = call.outputs[0].width;
+  const std::span<float> out(slot, (rows - 1) * strip.stride + columns);
+  switch (term.op) {
+    case kResult: return strip.results + term.index * strip.result_size;
+    case kConstant: std::ranges::fill(out, term.constant); break;
+    case kVector:
+      for (int done = 0, count = 0; done < columns; done += count) {
+        const int first = (strip.columns.begin + done) % vector.size();
+        count = std::min<int>(columns - done, vector.size() - first);
+        kernels_.copy(&vector[first], 0, rows, count, slot + done, strip.stride);
+      }
+      break;
+    case kInput:
+      if (const Rows& input = call.inputs[term.index]; input.width == width) {
+        kernels_.copy(input[strip.rows.begin] + strip.columns.begin, width, rows, columns, slot, strip.stride);
+      } else {
+        const int spread = width / input.width;
+        for (int row = 0; row < rows; ++row) {
+          for (int done = 0, count = 0; done < columns; done += count) {
+            const int column = strip.columns.begin + done;
+            count = std::min(columns - done, spread - column % spread);
+            std::fill_n(slot + row * strip.stride + done, count, input[strip.rows.begin + row][column / spread]);
+          }
+        }
+      }
+      break;
+    default:
+      const auto operand = [&](int index) { return index < 0 ? nullptr : earlier[index]; };
+      kernels_.apply(term.op, operand(term.a), operand(term.b), operand(term.c), out);
+  }
+  return slot;
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,123 @@
+// Reads a chunk of a panel, as code_layout.h lays it out: codes as vectors of bytes, and scales as floats.
+#if defined(INGOT_CPU_CODE_READER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef INGOT_CPU_CODE_READER_INL_H
+#undef INGOT_CPU_CODE_READER_INL_H
+#else
+#define INGOT_CPU_CODE_READER_INL_H
+#endif
+
+#include "backend/cpu/kernels/integer_input-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+
+// Of one word of every row of a panel.
+constexpr int kWordBytes = kPanelRows * sizeof(uint32_t);
+
+HWY_INLINE Words load_word(const std::byte* group, int word) {
+  return hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(group + word * kWordBytes));
+}
+
+// The `bits` of each byte from bit `from` on, moved to bit `to`.
+HWY_INLINE Words field(Words words, int from, int bits, int to = 0) {
+  const Words moved = from >= to ? hn::ShiftRightSame(words, from - to) : hn::ShiftLeftSame(words, to - from);
+  return hn::And(moved, hn::Set(kWords, byte_mask(bits) << to));
+}
+
+HWY_INLINE Words digit_of(Words codes, int digit, int digits) {
+  return digits == 1 ? codes : field(codes, digit == 0 ? 4 : 0, 4);
+}
+
+// Codes as they are packed. Loops over steps are unrolled, so the choices here cost nothing.
+template <int kBits, int kDigits = 1>
+struct PackedCodes {
+  static constexpr int kGroupBytes = kBits * kWordBytes;
+  static constexpr bool kStreamed = true;
+
+  static HWY_INLINE Words load(const std::byte* group, int step, int digit = 0) {
+    if constexpr (kBits == 8) {
+      return digit_of(load_word(group, step), digit, kDigits);
+    } else if constexpr (kBits == 6) {
+      const int first = step / 4 * 3;
+      if (step % 4 < 3) return field(load_word(group, first + step % 4), 0, 6);
+      return field(hn::Xor3(hn::ShiftRight<2>(load_word(group, first)), hn::ShiftRight<4>(load_word(group, first + 1)),
+                            hn::ShiftRight<6>(load_word(group, first + 2))),
+                   0, 6);
+    } else {
+      constexpr int kLowBits = kBits & ~1, kStepsInWord = 8 / kLowBits;
+      const Words low = field(load_word(group, step / kStepsInWord), step % kStepsInWord * kLowBits, kLowBits);
+      return kBits == kLowBits ? low : hn::Or(low, field(load_word(group, kLowBits), step, 1, kLowBits));
+    }
+  }
+};
+
+// Codes that unpack_codes has spread to a byte each, as [group, digit, step, row].
+template <int kDigits>
+struct UnpackedCodes {
+  static constexpr int kGroupBytes = kDigits * kGroupSteps * kWordBytes;
+  static constexpr bool kStreamed = false;
+
+  static HWY_INLINE Words load(const std::byte* group, int step, int digit) {
+    return load_word(group, digit * kGroupSteps + step);
+  }
+};
+
+// A table's levels become codes with a zero point of 128.
+template <int kBits, int kDigits, bool kTable>
+void unpack_codes(const Codec& codec, const std::byte* packed, int groups, std::byte* unpacked) {
+  const hn::ScalableTag<int8_t> bytes;
+  const auto table = kTable ? hn::Xor(hn::LoadDup128(bytes, codec.table->data()), hn::SignBit(bytes)) : hn::Zero(bytes);
+  for (int group = 0; group < groups; ++group) {
+    for (int vector = 0; vector < kPanelVectors; ++vector) {
+      const std::byte* source = packed + group * PackedCodes<kBits>::kGroupBytes + vector * sizeof(Words);
+      auto* target = reinterpret_cast<uint32_t*>(unpacked + group * UnpackedCodes<kDigits>::kGroupBytes);
+      HWY_UNROLL(8)
+      for (int step = 0; step < kGroupSteps; ++step) {
+        Words codes = PackedCodes<kBits>::load(source, step);
+        if (kTable) codes = hn::BitCast(kWords, hn::TableLookupBytes(table, hn::BitCast(bytes, codes)));
+        HWY_UNROLL(2)
+        for (int digit = 0; digit < kDigits; ++digit) {
+          hn::Store(digit_of(codes, digit, kDigits), kWords,
+                    target + (digit * kGroupSteps + step) * kPanelRows + vector * kLanes);
+        }
+      }
+    }
+  }
+}
+
+// Scales or offsets, times their sub-scales, as [part of a group, row]. Each sub-scale serves `repeats` parts.
+template <typename Scale, typename SubScale>
+void expand_scales(const Codec& codec, const std::byte* scales, const std::byte* sub_scales, int columns, int repeats,
+                   float* out) {
+  const int subs_in_scale = codec.has_sub_scales() ? codec.scale_group / codec.group : 0;
+  const auto store = [&](Floats first, Floats second) HWY_ATTR {
+    int left = repeats;
+    do {
+      hn::Store(first, kFloats, out);
+      hn::Store(second, kFloats, out + kLanes);
+      out += kPanelRows;
+    } while (HWY_UNLIKELY(--left > 0));
+  };
+  for (const int scale_group = codec.scale_group; columns > 0; columns -= scale_group) {
+    const Floats first = load_widened<Scale>(kFloats, scales);
+    const Floats second = load_widened<Scale>(kFloats, scales + kLanes * sizeof(Scale));
+    scales += kPanelRows * sizeof(Scale);
+    if (subs_in_scale == 0) store(first, second);
+    for (int sub = 0; sub < subs_in_scale; ++sub, sub_scales += kPanelRows) {
+      store(hn::Mul(first, hn::ConvertTo(kFloats, load_widened<SubScale>(kInts, sub_scales))),
+            hn::Mul(second, hn::ConvertTo(kFloats, load_widened<SubScale>(kInts, sub_scales + kLanes))));
+    }
+  }
+}
+
+template <typename SubScale>
+auto scale_expander(ScaleFormat format) {
+  if (format == ScaleFormat::kF32) return expand_scales<float, SubScale>;
+  if (format == ScaleFormat::kBF16) return expand_scales<hwy::bfloat16_t, SubScale>;
+  return expand_scales<hwy::float16_t, SubScale>;
+}
+
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,57 @@
+#include "backend/cpu/matrix.h"
+
+#include <algorithm>
+
+#include "backend/cpu/kernels/code_layout.h"
+
+namespace ingot::cpu {
+namespace {
+
+// Up to this many rows of input stay in L2 whole, and the time goes in reading weights.
+constexpr int kFewRows = 16;
+
+void add_remainders(float* results, int rows, int width) {
+  for (int row = 0; row < rows; ++row) {
+    const float* pair = results + 2 * row * width;
+    std::transform(pair, pair + width, pair + width, results + row * width, std::plus());
+  }
+}
+
+}  // namespace
+
+void EncodedRows::encode(int row, const float* values) const {
+  float remainder[std::max(kCodeChunk, kFloatChunk)];
+  for (int chunk = 0, column = 0; column < columns; ++chunk, column += format->chunk_columns) {
+    const size_t count = std::min(format->chunk_columns, columns - column);
+    format->encode(*format, {values + column, count}, at(chunk, row), remainders ? remainder : nullptr);
+    if (remainders) format->encode(*format, {remainder, count}, at(chunk, row) + format->chunk_bytes, nullptr);
+  }
+}
+
+// A sweep takes some panels from their first chunk to their last. With few rows it is narrow, so that memory is read in
+// order. With many it has all of the panels, so that they share each chunk of input while that is in L2.
+void PackedMatrix::multiply(Range panel_range, const EncodedRows& input, Range input_rows, float* results) const {
+  const int chunk_columns = input.format->chunk_columns, width = panel_range.size() * product->panel_rows();
+  const int64_t chunk_bytes = product->panel_bytes(chunk_columns);
+  const int row_count = input_rows.size() * input.copies();
+  const int sweep = row_count <= kFewRows ? product->streams() : panel_range.size();
+  for (int panel = panel_range.begin; panel < panel_range.end; panel += sweep) {
+    const int count = std::min(sweep, panel_range.end - panel);
+    for (int chunk = 0, column = 0; column < columns; ++chunk, column += chunk_columns) {
+      const bool is_last = column + chunk_columns >= columns;
+      product->multiply({.weights = data + panel * panel_bytes + chunk * chunk_bytes,
+                         .panels = count,
+                         .panel_stride = panel_bytes,
+                         .lookahead = is_last ? count * panel_bytes - chunk * chunk_bytes : chunk_bytes,
+                         .columns = std::min(chunk_columns, columns - column),
+                         .input = input.at(chunk, input_rows.begin),
+                         .rows = row_count,
+                         .results = results + (panel - panel_range.begin) * product->panel_rows(),
+                         .result_stride = width,
+                         .accumulate = chunk > 0});
+    }
+  }
+  if (input.remainders) add_remainders(results, input_rows.size(), width);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,52 @@
+#include "backend/cpu/memory.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include <sys/mman.h>
+
+#include "base/error.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kSlabBytes = size_t{256} << 20;
+
+std::byte* map(size_t size) {
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) fail(Error::Kind::kOutOfMemory, "cannot allocate {} of memory", formatted_bytes(size));
+  return static_cast<std::byte*>(data);
+}
+
+// A huge page must be aligned, so this maps one too many and trims the ends.
+std::byte* map_huge(size_t size) {
+  std::byte* mapped = map(size + kHugePage);
+  const size_t before = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  if (before > 0) munmap(mapped, before);
+  munmap(mapped + before + size, kHugePage - before);
+  madvise(mapped + before, size, MADV_HUGEPAGE);
+  return mapped + before;
+}
+
+}  // namespace
+
+Mapping::Mapping(size_t size) {
+  const bool huge = size >= kHugePage;
+  if (huge) size = round_up(size, kHugePage);
+  data_ = {huge ? map_huge(size) : map(size), Unmap{size}};
+}
+
+void Mapping::Unmap::operator()(std::byte* data) const { munmap(data, size); }
+
+std::byte* Arena::allocate(size_t size) {
+  size = round_up(size, kCacheLine);
+  if (slabs_.empty() || used_ + size > slabs_.back().size()) {
+    slabs_.emplace_back(std::max(size, kSlabBytes));
+    used_ = 0;
+  }
+  used_ += size;
+  return slabs_.back().data() + used_ - size;
+}
+
+}  // namespace ingot::cpu

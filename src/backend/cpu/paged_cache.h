@@ -1,0 +1,65 @@
+// Keys and values, in pages that are laid out as packed matrices, so that attention is two float products.
+//
+// One head of a page is its keys, with a row for each token, and then its values, with a column for each token. So
+// vector lanes are tokens when scoring, and columns of the output when summing values.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/cpu/machine.h"
+#include "graph/graph.h"
+
+namespace ingot::cpu {
+
+class PagedCache {
+ public:
+  // Of one head of one page.
+  struct Layout {
+    int64_t key_panel_bytes, value_panel_bytes;
+    int value_panels;
+    int64_t values;  // where they start
+    int64_t size;
+  };
+
+  PagedCache(const Graph& graph, CacheType type, Machine& machine);
+
+  const Product& product() const { return product_; }
+  const Layout& layout(SlotId slot) const { return slots_[slot].layout; }
+
+  // Allocates the pages that the step is the first to name.
+  void begin_step(const Step& step);
+
+  // The head's part of the page that holds a cache index of the run.
+  std::byte* head(SlotId slot, const Run& run, int32_t index, int head) const {
+    const Slot& place = slots_[slot];
+    const PageId page = run.pages[place.table][index / kPageTokens];
+    return tables_[place.table].pages[page] + place.offset + head * place.layout.size;
+  }
+
+  void store(SlotId slot, const Run& run, int32_t index, int head, std::span<const float> key,
+             std::span<const float> value, Workspace& workspace) const;
+
+ private:
+  struct Slot {
+    int table;
+    int64_t offset;  // in a page of the table
+    Layout layout;
+  };
+  // A page holds every slot of its table, so it is large enough for huge pages.
+  struct Table {
+    int64_t page_bytes = 0;
+    std::vector<std::byte*> pages;
+  };
+
+  CacheType type_;
+  const Product& product_;
+  const RowKernels& kernels_;
+  std::vector<Slot> slots_;
+  std::vector<Table> tables_;
+  Arena arena_;
+};
+
+}  // namespace ingot::cpu
