@@ -13,6 +13,7 @@ std::unique_ptr<Command> devices_command();
 
 // Text.
 std::unique_ptr<Command> tokenize_command();
+std::unique_ptr<Command> template_command();
 
 // The model cache, in cache_commands.cpp.
 std::unique_ptr<Command> pull_command();

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
 
   // Text.
   commands.push_back({"tokenize", "Print the token ids of a text", tokenize_command()});
+  commands.push_back({"template", "Print the prompt that a chat template makes of a request", template_command()});
 
   // The model cache.
   commands.push_back({"pull", "Download a model from Hugging Face, or bring it up to date", pull_command()});

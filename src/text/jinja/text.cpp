@@ -1,0 +1,193 @@
+#include "text/jinja/text.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <utf8proc.h>
+
+#include "text/jinja/budget.h"
+
+namespace ingot::jinja {
+namespace {
+
+bool is_cased(char32_t code) { return is_upper(code) || is_lower(code); }
+
+void mark(MarkedText& out, size_t begin, size_t end) {
+  if (begin == end) return;
+  if (out.untrusted.empty() || out.untrusted.back().end != begin) {
+    check_memory(out.untrusted.size(), 2 * sizeof(MarkedText::Range));
+    out.untrusted.push_back({.begin = begin});
+  }
+  out.untrusted.back().end = end;
+}
+
+// Some letters, such as ß, have no capital of their own: theirs is that of the letters to which they fold.
+std::string raised(char32_t code, bool title) {
+  std::array<utf8proc_int32_t, 4> folded{};
+  const auto count = is_lower(code) ? utf8proc_decompose_char(code, folded.data(), 4, UTF8PROC_CASEFOLD, nullptr) : 1;
+  const auto raise = title ? utf8proc_totitle : utf8proc_toupper;
+  if (count < 2) return utf8(raise(code));
+  std::string text;
+  for (int i = 0; i < count; ++i) text += utf8(title && i > 0 ? folded[i] : raise(folded[i]));
+  return text;
+}
+
+std::string lowered(char32_t code, bool ends_word) {
+  if (code == U'İ') return "i\u0307";
+  return code == U'Σ' && ends_word ? "ς" : utf8(utf8proc_tolower(code));
+}
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+  if (text.empty()) return {};
+  utf8proc_int32_t code = 0;
+  const auto size = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), text.size(), &code);
+  return size > 0 ? Character{static_cast<char32_t>(code), text.substr(0, size)} : Character{0xFFFD, text.substr(0, 1)};
+}
+
+Character last_character(std::string_view text) {
+  for (size_t size = std::min<size_t>(4, text.size()); size > 1; --size) {
+    const Character character = first_character(text.substr(text.size() - size));
+    if (character.bytes.size() == size) return character;
+  }
+  return text.empty() ? Character() : first_character(text.substr(text.size() - 1));
+}
+
+size_t count_characters(std::string_view text) {
+  spend_steps(text.size() / 16);
+  size_t count = 0;
+  for (; !text.empty(); ++count) text.remove_prefix(first_character(text).bytes.size());
+  return count;
+}
+
+size_t offset_of_character(std::string_view text, size_t index) {
+  size_t offset = 0;
+  for (; index > 0 && offset < text.size(); --index) offset += first_character(text.substr(offset)).bytes.size();
+  spend_steps(offset / 16);
+  return offset;
+}
+
+std::string utf8(char32_t code) {
+  std::array<uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+}
+
+bool is_space(char32_t code) {
+  const auto category = utf8proc_category(code);
+  return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= 0x1F) || code == 0x85 ||
+         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+bool is_letter(char32_t code) {
+  const auto category = utf8proc_category(code);
+  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
+}
+
+bool is_digit(char32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_ND; }
+bool is_upper(char32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_LU; }
+bool is_lower(char32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_LL; }
+
+bool is_printable(char32_t code) {
+  const auto category = utf8proc_category(code);
+  return code == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS);
+}
+
+size_t find_text(std::string_view text, std::string_view part, size_t from) {
+  if (from > text.size()) return kNowhere;
+  if (part.empty()) return from;
+  const auto* found =
+      static_cast<const char*>(memmem(text.data() + from, text.size() - from, part.data(), part.size()));
+  spend_on_bytes((found != nullptr ? found - text.data() : text.size()) - from + part.size());
+  return found != nullptr ? found - text.data() : kNowhere;
+}
+
+size_t find_last_text(std::string_view text, std::string_view part) {
+  for (size_t end = text.size() + 1; end-- > part.size();) {
+    spend_on_bytes(part.size());
+    if (text.substr(0, end).ends_with(part)) return end - part.size();
+  }
+  return kNowhere;
+}
+
+std::string_view stripped(std::string_view text, Ends ends, std::optional<std::string_view> characters) {
+  const auto goes = [&](Character character) {
+    spend_steps(1);
+    return characters ? find_text(*characters, character.bytes) != kNowhere : is_space(character.code);
+  };
+  while (ends != Ends::kRight && !text.empty() && goes(first_character(text))) {
+    text.remove_prefix(first_character(text).bytes.size());
+  }
+  while (ends != Ends::kLeft && !text.empty() && goes(last_character(text))) {
+    text.remove_suffix(last_character(text).bytes.size());
+  }
+  return text;
+}
+
+void append(MarkedText& out, std::string_view text, bool untrusted) {
+  check_text_size(out.text.size() + text.size());
+  spend_on_bytes(text.size());
+  if (untrusted) mark(out, out.text.size(), out.text.size() + text.size());
+  out.text += text;
+}
+
+void append(MarkedText& out, const MarkedText& source) { append_part(out, source, source.text); }
+
+void append_part(MarkedText& out, const MarkedText& source, std::string_view part) {
+  const size_t begin = part.data() - source.text.data();
+  const size_t end = begin + part.size();
+  const size_t start = out.text.size();
+  append(out, part);
+  const auto first = std::ranges::upper_bound(source.untrusted, begin, {}, &MarkedText::Range::end);
+  auto range = first;
+  for (; range != source.untrusted.end() && range->begin < end; ++range) {
+    mark(out, start + std::max(range->begin, begin) - begin, start + std::min(range->end, end) - begin);
+  }
+  spend_steps((range - first) / 4);
+}
+
+MarkedText part_of(const MarkedText& source, std::string_view part) {
+  MarkedText out;
+  append_part(out, source, part);
+  return out;
+}
+
+void append_translated(MarkedText& out, const MarkedText& source, const Translation& translate) {
+  spend_steps(source.text.size() / 4);
+  auto range = source.untrusted.begin();
+  for (size_t at = 0; at < source.text.size();) {
+    const Character character = first_character(std::string_view(source.text).substr(at));
+    while (range != source.untrusted.end() && range->end <= at) ++range;
+    at += character.bytes.size();
+    const size_t start = out.text.size();
+    translate(character, out.text);
+    check_text_size(out.text.size());
+    if (range != source.untrusted.end() && range->begin < at) mark(out, start, out.text.size());
+  }
+}
+
+MarkedText in_case(const MarkedText& source, Case wanted) {
+  MarkedText out;
+  std::optional<char32_t> previous;
+  const auto raises = [&] {
+    if (wanted == Case::kLower || wanted == Case::kUpper) return wanted == Case::kUpper;
+    if (!previous || wanted == Case::kCapitalized) return !previous;
+    if (wanted == Case::kTitle) return !is_cased(*previous);
+    return is_space(*previous) || std::u32string_view(U"-({[<").find(*previous) != kNowhere;
+  };
+  append_translated(out, source, [&](Character character, std::string& text) {
+    const std::string_view rest(character.bytes.end(), source.text.data() + source.text.size());
+    if (character.code == 0xFFFD) {
+      text += character.bytes;
+    } else if (raises()) {
+      text += raised(character.code, wanted == Case::kTitle || wanted == Case::kCapitalized);
+    } else {
+      text += lowered(character.code, previous && is_cased(*previous) && !is_cased(first_character(rest).code));
+    }
+    previous = character.code;
+  });
+  return out;
+}
+
+}  // namespace ingot::jinja
