@@ -1,7 +1,7 @@
 #include "checkpoint/gguf.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 
 #include "base/error.h"
 #include "checkpoint/gguf_names.h"
@@ -31,7 +31,7 @@ class Cursor {
   template <typename Value>
   Value number() {
     Value value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -76,7 +76,7 @@ void read_columns(const std::shared_ptr<const Tensor>& source, int64_t first, st
     }
     const int64_t count = std::min<int64_t>(columns - first % columns, out.size() / (rows * value_bytes));
     copy(&matrix->stored[first % columns * value_bytes], rows, columns, count, out.data());
-    if ((matrix->rows_taken += count) >= columns) matrices.release(matrix);
+    if (matrix->rows_taken.fetch_add(count) + count >= columns) matrices.release(matrix);
     out = out.subspan(count * rows * value_bytes);
     first += count;
   }

@@ -37,6 +37,8 @@ float load_bf16(const void* bytes) { return float_from_bf16(load<uint16_t>(bytes
 // The low halves of kBytes bytes, then their high halves.
 template <int kBytes>
 void split_nibbles(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
+  // A loop of 16 would be unrolled first, and then not be vectorised.
+#pragma GCC unroll 4
   for (int i = 0; i < kBytes; ++i) {
     codes[i] = bytes[i] & 15;
     codes[i + kBytes] = bytes[i] >> 4;
@@ -69,10 +71,9 @@ Block<32> unpack_q5_0(const uint8_t* bytes) {
   }();
   Block<32> block{.scale = load_f16(bytes)};
   split_nibbles<16>(bytes + 6, block.codes.data());
-  for (int i = 0; i < 4; ++i) {
-    const uint64_t eight = load<uint64_t>(&block.codes[8 * i]) | kSpread[bytes[2 + i]];
-    std::memcpy(&block.codes[8 * i], &eight, sizeof eight);
-  }
+  auto words = std::bit_cast<std::array<uint64_t, 4>>(block.codes);
+  for (int i = 0; i < 4; ++i) words[i] |= kSpread[bytes[2 + i]];
+  block.codes = std::bit_cast<std::array<uint8_t, 32>>(words);
   return block;
 }
 

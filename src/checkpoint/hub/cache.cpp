@@ -1,13 +1,12 @@
 #include "checkpoint/hub/cache.h"
 
 #include <algorithm>
-#include <fstream>
-#include <random>
 #include <set>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/output_file.h"
 #include "checkpoint/hub/settings.h"
 
 namespace ingot::hub {
@@ -17,21 +16,11 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFolderPrefix = "models--";
 
-// Other processes see the old entry or the new one, and never a part.
-template <typename Make>
-void replace_entry(const fs::path& path, const Make& make) {
-  fs::create_directories(path.parent_path());
-  const fs::path draft = formatted("{}.{:08x}.tmp", path.string(), std::random_device()());
-  make(draft);
-  fs::rename(draft, path);
-}
-
 void write_file(const fs::path& path, const std::string& text) {
-  replace_entry(path, [&](const fs::path& draft) {
-    if (std::ofstream(draft, std::ios::binary) << text << std::flush) return;
-    fs::remove(draft);
-    fail(Error::Kind::kSystem, "cannot write {}", path.string());
-  });
+  fs::create_directories(path.parent_path());
+  OutputFile file(path);
+  file.write(std::as_bytes(std::span(text)));
+  file.commit();
 }
 
 // Links to files count as files.
@@ -117,11 +106,12 @@ Listing CachedRepository::files_present(const std::string& commit) const {
 
 void CachedRepository::link(const std::string& commit, const std::string& name, const RemoteFile& file) const {
   const fs::path path = snapshot(commit) / name;
-  replace_entry(path, [&](const fs::path& draft) {
-    std::error_code no_links;
-    fs::create_symlink(blob(file).lexically_relative(path.parent_path()), draft, no_links);
-    if (no_links) fs::rename(blob(file), draft);  // as huggingface_hub does on such a file system
-  });
+  fs::create_directories(path.parent_path());
+  fs::remove(path);  // a link whose blob was deleted
+  std::error_code no_links;
+  fs::create_symlink(blob(file).lexically_relative(path.parent_path()), path, no_links);
+  // On a file system without links, huggingface_hub moves the blob too.
+  if (no_links && !fs::exists(path)) fs::rename(blob(file), path);
 }
 
 int64_t CachedRepository::bytes() const {

@@ -21,16 +21,16 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 // Failures are std::system_error, which is not retried as a failure of the network is.
-class OutputFile {
+class GrowingFile {
  public:
-  explicit OutputFile(const fs::path& path) : path_(path) {
+  explicit GrowingFile(const fs::path& path) : path_(path) {
     fs::create_directories(path.parent_path());
     descriptor_ = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     check(descriptor_ >= 0);
   }
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile() { close(descriptor_); }
+  GrowingFile(const GrowingFile&) = delete;
+  GrowingFile& operator=(const GrowingFile&) = delete;
+  ~GrowingFile() { close(descriptor_); }
 
   // A file system that has no locks counts as granting them; the hash then catches a clash.
   bool try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
@@ -100,7 +100,7 @@ class PartialBlob {
 
   fs::path path_;
   const RemoteFile& file_;
-  OutputFile output_;
+  GrowingFile output_;
   Hasher hasher_;
   int64_t size_ = 0;
 };
@@ -178,15 +178,17 @@ bool is_whole(const fs::path& path, const RemoteFile& file) {
 void download(const CachedRepository& cache, const Listing& listing, const std::string& name,
               const OnProgress& on_progress) {
   const RemoteFile& file = listing.files.at(name);
-  if (fs::exists(cache.snapshot(listing.commit) / name)) return;
+  const fs::path path = cache.snapshot(listing.commit) / name;
+  if (fs::exists(path)) return;
   within(formatted("cannot download {} of {}", name, cache.name()), [&] {
     const Download job{
         .cache = cache, .commit = listing.commit, .name = name, .file = file, .on_progress = on_progress};
-    const OutputFile lock(cache.lock(file));
+    const GrowingFile lock(cache.lock(file));
     while (!lock.try_lock()) {
       job.report("Waiting for another download of", 0);
       std::this_thread::sleep_for(100ms);
     }
+    if (fs::exists(path)) return;  // the other process brought it
     if (!is_whole(cache.blob(file), file)) job.fetch_blob();
     cache.link(listing.commit, name, file);
   });
