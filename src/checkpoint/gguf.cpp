@@ -30,7 +30,7 @@ class Cursor {
 
   template <typename Value>
   Value number() {
-    Value value;
+    Value value{};
     take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }

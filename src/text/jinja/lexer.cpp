@@ -23,7 +23,7 @@ bool is_decimal(char c) { return c >= '0' && c <= '9'; }
 
 class Lexer {
  public:
-  explicit Lexer(std::string_view source) : source_(source), rest_(source), counted_(source.data()) {}
+  explicit Lexer(std::string_view source) : source_(source), rest_(source), counted_(source.begin()) {}
 
   std::vector<Lexeme> run() {
     while (!rest_.empty()) {
@@ -42,7 +42,7 @@ class Lexer {
 
  private:
   int line() {
-    if (rest_.data() > counted_) line_ += std::count(std::exchange(counted_, rest_.data()), rest_.data(), '\n');
+    if (rest_.begin() > counted_) line_ += std::count(std::exchange(counted_, rest_.begin()), rest_.begin(), '\n');
     return line_;
   }
 
@@ -223,7 +223,7 @@ class Lexer {
 
   std::string_view source_;
   std::string_view rest_;
-  const char* counted_;  // line_ is the line of this byte
+  std::string_view::iterator counted_;  // line_ is the line of this byte
   int line_ = 1;
   int open_braces_ = 0;
   std::vector<Lexeme> lexemes_;

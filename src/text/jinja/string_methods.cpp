@@ -146,7 +146,7 @@ Value find(const Value& self, const Arguments& arguments) {
   const auto [wanted, start, end] = arguments.take("sub", "start", "end");
   const std::string_view text = window(self, start, end);
   const size_t at = kFrom == Ends::kLeft ? find_text(text, wanted.text()) : find_last_text(text, wanted.text());
-  if (at != kNowhere) return count_characters({self.text().data(), text.data() + at});
+  if (at != kNowhere) return count_characters({self.text().begin(), text.begin() + at});
   if (kMustFind) fail("the substring was not found");
   return -1;
 }
