@@ -5,6 +5,7 @@
 #include "backend/cpu/operation.h"
 #include "backend/cpu/paged_cache.h"
 #include "backend/cpu/rotations.h"
+#include "backend/cpu/states.h"
 #include "backend/cpu/weights.h"
 #include "backend/host_backend.h"
 #include "base/error.h"
@@ -17,14 +18,19 @@
 namespace ingot::cpu {
 namespace {
 
-// Enough that reading and unpacking the weights costs little; more would only need more scratch.
-constexpr int kStepRows = 256;
+// Enough that reading and unpacking the weights costs little; more would only need more scratch. An expert sees only a
+// share of the rows.
+int efficient_rows(const Graph& graph) {
+  const auto is_experts = [](const Node& node) { return std::holds_alternative<Experts>(node.op); };
+  return std::ranges::any_of(graph.nodes, is_experts) ? 1024 : 256;
+}
 
 std::string describe_processor(int threads, Target target) {
   return formatted("{}, {} thread{}, {}", processor_name(), threads, threads == 1 ? "" : "s", target.name);
 }
 
-std::unique_ptr<Operation> load(const Op& op, const Resources& resources) {
+std::unique_ptr<Operation> load(const Resources& resources) {
+  const Op& op = resources.node.op;
   return std::visit(
       [&](const auto& alternative) -> std::unique_ptr<Operation> {
         if constexpr (requires { make_operation(alternative, resources); }) {
@@ -43,15 +49,16 @@ class CpuBackend final : public HostBackend {
         graph_(std::move(graph)),
         machine_(options.threads),
         cache_(graph_, options.cache_type, machine_) {
-    const Resources resources{graph_, machine_, weights_, rotations_, cache_};
-    for (const Node& node : graph_.nodes) operations_.push_back(load(node.op, resources));
+    for (const Node& node : graph_.nodes) operations_.push_back(load({graph_, node, machine_, weights_, rotations_, cache_, states_}));
     weights_.pack_matrices(options.on_progress);
     traits_ = {.description = describe_processor(machine_.pool.size(), machine_.target),
-               .step_rows = kStepRows,
+               .step_rows = efficient_rows(graph_),
                .free_bytes = available_memory_bytes()};
   }
 
   const Traits& traits() const override { return traits_; }
+
+  void copy_states(int from_sequence, int to_sequence) override { states_.copy(from_sequence, to_sequence); }
 
   void start_profile() override { profile_.assign(graph_.nodes.size(), {}); }
 
@@ -80,6 +87,7 @@ class CpuBackend final : public HostBackend {
       buffers_[index].reserve(rows_of(plan_.buffers[index]) * plan_.buffers[index].width);
     }
     cache_.begin_step(step);
+    states_.begin_step(step);
     rotations_.begin_step(step);
 
     std::vector<Rows> inputs, outputs;
@@ -119,6 +127,7 @@ class CpuBackend final : public HostBackend {
   Weights weights_{graph_, machine_};
   Rotations rotations_{machine_};
   PagedCache cache_;
+  States states_;
   std::vector<Buffer<float>> buffers_{plan_.buffers.size()};
   std::vector<std::unique_ptr<Operation>> operations_;  // by node
   std::vector<KernelTime> profile_;                     // likewise, while profiling

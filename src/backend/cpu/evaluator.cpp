@@ -30,22 +30,21 @@ Expression without_small_powers(const Expression& expression) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Expression& expression, const Resources& resources) : kernels_(resources.machine.kernels) {
-  for (const Term& term : without_small_powers(expression).terms) {
+Evaluator::Evaluator(const std::optional<Expression>& expression, const Resources& resources) : kernels_(resources.machine.kernels) {
+  for (const Term& term : without_small_powers(expression.value_or(Expression{{{.op = kResult, .index = 0}}})).terms) {
     instructions_.push_back({term, term.op == kVector ? resources.weights.vector(term.index) : std::span<float>()});
   }
 }
 
-void Evaluator::run(const Call& call, const Region& region, Workspace& workspace) const {
+void Evaluator::run(std::span<const Rows> inputs, const Rows& output, const Region& region, Workspace& workspace) const {
   const int strip_rows = std::max(1, kStripFloats / region.stride);
   const int slot_size = round_up(strip_rows * region.stride, kPadding);
   float* slots = workspace.terms.reserve(instructions_.size() * slot_size);
   workspace.operands.resize(instructions_.size());
-  const Rows& output = call.outputs[0];
   for (Region strip = region; strip.rows.begin < region.rows.end; strip.rows.begin += strip_rows) {
     strip.rows.end = std::min(strip.rows.begin + strip_rows, region.rows.end);
     for (size_t i = 0; i < instructions_.size(); ++i) {
-      workspace.operands[i] = compute(instructions_[i], call, strip, workspace.operands, slots + i * slot_size);
+      workspace.operands[i] = compute(instructions_[i], inputs, output.width, strip, workspace.operands, slots + i * slot_size);
     }
     kernels_.copy(workspace.operands.back(), strip.stride, strip.rows.size(), strip.columns.size(),
                   output[strip.rows.begin] + strip.columns.begin, output.width);
@@ -54,10 +53,10 @@ void Evaluator::run(const Call& call, const Region& region, Workspace& workspace
 }
 
 // Returns where the term's values are: in `slot`, unless they are already somewhere in that shape.
-const float* Evaluator::compute(const Instruction& instruction, const Call& call, const Region& strip,
+const float* Evaluator::compute(const Instruction& instruction, std::span<const Rows> inputs, int width, const Region& strip,
                                 std::span<const float* const> earlier, float* slot) const {
   const auto& [term, vector] = instruction;
-  const int rows = strip.rows.size(), columns = strip.columns.size(), width = call.outputs[0].width;
+  const int rows = strip.rows.size(), columns = strip.columns.size();
   const std::span<float> out(slot, (rows - 1) * strip.stride + columns);
   switch (term.op) {
     case kResult: return strip.results + term.index * strip.result_size;
@@ -70,7 +69,7 @@ const float* Evaluator::compute(const Instruction& instruction, const Call& call
       }
       break;
     case kInput:
-      if (const Rows& input = call.inputs[term.index]; input.width == width) {
+      if (const Rows& input = inputs[term.index]; input.width == width) {
         kernels_.copy(input[strip.rows.begin] + strip.columns.begin, width, rows, columns, slot, strip.stride);
       } else {
         const int spread = width / input.width;

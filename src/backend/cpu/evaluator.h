@@ -19,10 +19,11 @@ struct Region {
 
 class Evaluator {
  public:
-  Evaluator(const Expression& expression, const Resources& resources);
+  // With no expression, the output is the op's result.
+  Evaluator(const std::optional<Expression>& expression, const Resources& resources);
 
-  // Writes the region of the call's output. A reduction needs a region of one whole row.
-  void run(const Call& call, const Region& region, Workspace& workspace) const;
+  // Writes the region of `output`. A reduction needs a region of one whole row.
+  void run(std::span<const Rows> inputs, const Rows& output, const Region& region, Workspace& workspace) const;
 
  private:
   struct Instruction {
@@ -30,7 +31,7 @@ class Evaluator {
     std::span<const float> vector;
   };
 
-  const float* compute(const Instruction& instruction, const Call& call, const Region& strip,
+  const float* compute(const Instruction& instruction, std::span<const Rows> inputs, int width, const Region& strip,
                        std::span<const float* const> earlier, float* slot) const;
 
   const RowKernels& kernels_;

@@ -18,9 +18,8 @@ struct alignas(kCacheLine) Workspace {
   Buffer<float> results;  // of products
   Buffer<float> terms;    // of an expression
   std::vector<const float*> operands;
-  // For attention.
   Buffer<std::byte> queries;
-  Buffer<float> partial, total;
+  Buffer<float> partial, total;  // sums over segments of a cache, or over experts
   Buffer<uint16_t> halves;
 };
 
@@ -47,7 +46,9 @@ class Machine {
   const RowKernels kernels = row_kernels(target);
   ThreadPool pool;
   std::vector<Workspace> workspaces;
-  Buffer<std::byte> shared;  // passes from one loop of an operation to its next
+  // These pass from one loop of an operation to its next.
+  Buffer<std::byte> shared;
+  Buffer<float> shared_floats;
 
  private:
   std::map<const StorageType*, std::unique_ptr<Product>> products_;

@@ -30,23 +30,25 @@ void EncodedRows::encode(int row, const float* values) const {
 
 // A sweep takes some panels from their first chunk to their last. With few rows it is narrow, so that memory is read in
 // order. With many it has all of the panels, so that they share each chunk of input while that is in L2.
-void PackedMatrix::multiply(Range panel_range, const EncodedRows& input, Range input_rows, float* results) const {
+void PackedMatrix::multiply(int matrix, Range panel_range, const EncodedRows& input, Range input_rows, float* results,
+                            const std::byte* upcoming) const {
   const int chunk_columns = input.format->chunk_columns, width = panel_range.size() * product->panel_rows();
   const int64_t chunk_bytes = product->panel_bytes(chunk_columns);
   const int row_count = input_rows.size() * input.copies();
   const int sweep = row_count <= kFewRows ? product->streams() : panel_range.size();
-  for (int panel = panel_range.begin; panel < panel_range.end; panel += sweep) {
-    const int count = std::min(sweep, panel_range.end - panel);
+  const std::byte* first = panel(matrix, panel_range.begin);
+  for (int done = 0; done < panel_range.size(); done += sweep, first += sweep * panel_bytes) {
+    const std::byte* next_sweep = done + sweep < panel_range.size() ? first + sweep * panel_bytes : upcoming;
     for (int chunk = 0, column = 0; column < columns; ++chunk, column += chunk_columns) {
-      const bool is_last = column + chunk_columns >= columns;
-      product->multiply({.weights = data + panel * panel_bytes + chunk * chunk_bytes,
-                         .panels = count,
+      const std::byte* weights = first + chunk * chunk_bytes;
+      product->multiply({.weights = weights,
+                         .panels = std::min(sweep, panel_range.size() - done),
                          .panel_stride = panel_bytes,
-                         .lookahead = is_last ? count * panel_bytes - chunk * chunk_bytes : chunk_bytes,
+                         .lookahead = column + chunk_columns < columns ? chunk_bytes : next_sweep - weights,
                          .columns = std::min(chunk_columns, columns - column),
                          .input = input.at(chunk, input_rows.begin),
                          .rows = row_count,
-                         .results = results + (panel - panel_range.begin) * product->panel_rows(),
+                         .results = results + done * product->panel_rows(),
                          .result_stride = width,
                          .accumulate = chunk > 0});
     }

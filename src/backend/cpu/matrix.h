@@ -19,7 +19,8 @@ struct EncodedRows {
   std::byte* data = nullptr;
 
   int copies() const { return remainders ? 2 : 1; }
-  int64_t bytes() const { return divide_up<int64_t>(columns, format->chunk_columns) * chunk_stride(); }
+  int chunks() const { return divide_up(columns, format->chunk_columns); }
+  int64_t bytes() const { return chunks() * chunk_stride(); }
   int64_t chunk_stride() const { return int64_t{rows} * copies() * format->chunk_bytes; }
   std::byte* at(int chunk, int row) const {
     return data + chunk * chunk_stride() + int64_t{row} * copies() * format->chunk_bytes;
@@ -34,20 +35,22 @@ struct Range {
   int size() const { return end - begin; }
 };
 
-// A view. One expert of a stack is the same view with another `data`.
+// A view of a stack of matrices, each in whole panels.
 struct PackedMatrix {
   const Product* product = nullptr;
+  int matrices = 1;
   int rows = 0;
   int columns = 0;
   int64_t panel_bytes = 0;
   std::byte* data = nullptr;
 
   int panels() const { return divide_up(rows, product->panel_rows()); }
-  int64_t bytes() const { return panels() * panel_bytes; }
+  int64_t bytes() const { return panel_bytes * panels() * matrices; }
+  std::byte* panel(int matrix, int index) const { return data + (int64_t{matrix} * panels() + index) * panel_bytes; }
 
   // Sets `results`, [input_rows, panel_range * panel_rows], to the products of those rows and panels. With remainders,
-  // it needs room for twice as many rows.
-  void multiply(Range panel_range, const EncodedRows& input, Range input_rows, float* results) const;
+  // it needs room for twice as many rows. At its end it prefetches from `upcoming`.
+  void multiply(int matrix, Range panel_range, const EncodedRows& input, Range input_rows, float* results, const std::byte* upcoming) const;
 };
 
 }  // namespace ingot::cpu

@@ -12,6 +12,7 @@ namespace ingot::cpu {
 
 class PagedCache;
 class Rotations;
+class States;
 class Weights;
 
 // A value: a row for each row of the step.
@@ -39,13 +40,18 @@ class Operation {
   virtual Cost cost(const Call& /*call*/) const { return {}; }
 };
 
-// What operations are made from. All of it outlives them.
+// What an operation is made from. All that it refers to outlives the operation.
 struct Resources {
   const Graph& graph;
+  const Node& node;
   Machine& machine;
   Weights& weights;
   Rotations& rotations;
   PagedCache& cache;
+  States& states;
+
+  int input_width(int input) const { return graph.values[node.inputs[input]].width; }
+  int output_width() const { return graph.values[node.outputs[0]].width; }
 };
 
 std::unique_ptr<Operation> make_operation(const Embed& op, const Resources& resources);
@@ -55,5 +61,12 @@ std::unique_ptr<Operation> make_operation(const Linear& op, const Resources& res
 std::unique_ptr<Operation> make_operation(const Rope& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const Attention& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const SelectRows& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const Gather& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const HeadLinear& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const Route& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const Experts& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const Convolution& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const DeltaRule& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const SelectiveScan& op, const Resources& resources);
 
 }  // namespace ingot::cpu

@@ -21,7 +21,7 @@ class Rotator {
 
   int columns() const { return 2 * rotation_.frequencies.size(); }
   float* turns_of(int row) const { return turns_.data() + int64_t{row} * 2 * columns(); }
-  void compute_turns(int index, const Row& row) const;
+  void compute_turns(int index, const Row& row, bool stretched) const;
 
   const Rotation& rotation_;
   const RowKernels& kernels_;

@@ -50,7 +50,7 @@ std::unique_ptr<Operation> make_operation(const Embed& op, const Resources& reso
         machine.pool.run(call.rows, [&](int row, int /*thread*/) {
           if (is_brought(row)) return;
           const std::span<float> out(output[row], output.width);
-          table.read_floats(by_token ? call.step.rows[row].token : call.step.rows[row].positions[0], out);
+          table.read_floats(by_token ? call.step.rows[row].token : call.step.rows[row].positions[op.axis], out);
           for (float& value : out) value *= op.scale;
         });
       });
@@ -59,18 +59,18 @@ std::unique_ptr<Operation> make_operation(const Embed& op, const Resources& reso
 std::unique_ptr<Operation> make_operation(const Compute& op, const Resources& resources) {
   return for_each_row(resources.machine, [evaluator = Evaluator(op.expression, resources)](const Call& call, int row,
                                                                                            Workspace& workspace) {
-    evaluator.run(call, whole_row(row, call.outputs[0].width), workspace);
+    evaluator.run(call.inputs, call.outputs[0], whole_row(row, call.outputs[0].width), workspace);
   });
 }
 
 std::unique_ptr<Operation> make_operation(const Norm& op, const Resources& resources) {
   return for_each_row(resources.machine, [normalizer = Normalizer(op.normalization, resources),
-                                          epilogue = load_optional<Evaluator>(op.epilogue, resources)](
+                                          epilogue = Evaluator(op.epilogue, resources)](
                                              const Call& call, int row, Workspace& workspace) {
     const int width = call.outputs[0].width;
-    float* result = epilogue ? workspace.row.reserve(round_up(width, kPadding)) : call.outputs[0][row];
+    float* result = workspace.row.reserve(round_up(width, kPadding));
     normalizer.run(std::span(call.inputs[0][row], width), 0, result);
-    if (epilogue) epilogue->run(call, whole_row(row, width, result), workspace);
+    epilogue.run(call.inputs, call.outputs[0], whole_row(row, width, result), workspace);
   });
 }
 
@@ -80,6 +80,25 @@ std::unique_ptr<Operation> make_operation(const Rope& op, const Resources& resou
     const Rows& output = call.outputs[0];
     std::copy_n(call.inputs[0][row], output.width, output[row]);
     for (int head = 0; head < output.width; head += op.rotation.head_width) rotator.run(row, output[row] + head);
+  });
+}
+
+std::unique_ptr<Operation> make_operation(const Gather& op, const Resources& resources) {
+  // Neighbouring columns of one input, which move together.
+  struct Piece {
+    int input, first, count;
+  };
+  std::vector<Piece> pieces;
+  for (int column : op.columns) {
+    int input = 0;
+    while (column >= resources.input_width(input)) column -= resources.input_width(input++);
+    const bool continues = !pieces.empty() && pieces.back().input == input && pieces.back().first + pieces.back().count == column;
+    if (!continues) pieces.push_back({input, column, 0});
+    ++pieces.back().count;
+  }
+  return for_each_row(resources.machine, [pieces](const Call& call, int row, Workspace& /*workspace*/) {
+    float* out = call.outputs[0][row];
+    for (const Piece& piece : pieces) out = std::copy_n(call.inputs[piece.input][row] + piece.first, piece.count, out);
   });
 }
 

@@ -19,7 +19,8 @@ const PackedMatrix& Weights::matrix(WeightId id) {
   if (matrix.data != nullptr) return matrix;
   const Tensor& tensor = graph_.weights[id];
   within(tensor.name, [&] { matrix.product = &machine_.product(*tensor.type); });
-  matrix.rows = tensor.rows();
+  matrix.matrices = tensor.shape.size() == 3 ? tensor.shape[0] : 1;
+  matrix.rows = tensor.rows() / matrix.matrices;
   matrix.columns = tensor.columns();
   matrix.panel_bytes = matrix.product->panel_bytes(matrix.columns);
   matrix.data = arena_.allocate(matrix.bytes());
@@ -42,11 +43,12 @@ void Weights::pack_matrices(const OnProgress& on_progress) {
   for (const auto& [id, matrix] : matrices_) {
     const Tensor& tensor = graph_.weights[id];
     const int panel_rows = matrix.product->panel_rows();
-    machine_.pool.run(matrix.panels(), [&](int panel, int thread) {
+    machine_.pool.run(matrix.matrices * matrix.panels(), [&](int task, int thread) {
+      const int index = task / matrix.panels(), panel = task % matrix.panels();
       const size_t size = std::min(panel_rows, matrix.rows - panel * panel_rows) * tensor.row_bytes();
       const std::span stored(scratch[thread].stored.reserve(size), size);
-      tensor.read_rows(panel * panel_rows, stored);
-      matrix.product->pack(stored, matrix.columns, scratch[thread].lowered, matrix.data + panel * matrix.panel_bytes);
+      tensor.read_rows(int64_t{index} * matrix.rows + panel * panel_rows, stored);
+      matrix.product->pack(stored, matrix.columns, scratch[thread].lowered, matrix.panel(index, panel));
     });
     progress.done += matrix.bytes();
     if (on_progress) on_progress(progress);

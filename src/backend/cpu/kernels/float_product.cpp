@@ -87,12 +87,9 @@ struct Bf16Pairs : Widened<uint32_t> {
 template <typename Format, int kRows, int kPanels>
 HWY_NOINLINE void multiply_tile(const Block& block) {
   constexpr int kVectors = kPanels * kPanelVectors, kVectorBytes = kLanes * sizeof(typename Format::Element);
+  const Accumulators<kRows, kVectors> results{block.results, block.result_stride};
   Floats sums[kRows][kVectors];
-  HWY_UNROLL(32)
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const float* results = block.results + i / kVectors * block.result_stride + i % kVectors * kLanes;
-    sums[i / kVectors][i % kVectors] = block.accumulate ? hn::Load(kFloats, results) : hn::Zero(kFloats);
-  }
+  results.load(block.accumulate, sums);
   const std::byte *weights = block.weights, *input = block.input;
   for (int steps = divide_up(block.columns, Format::kColumns); steps > 0; --steps) {
     HWY_UNROLL(2)
@@ -117,11 +114,7 @@ HWY_NOINLINE void multiply_tile(const Block& block) {
     }
     weights += kPanelVectors * kVectorBytes;
   }
-  HWY_UNROLL(32)
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    float* results = block.results + i / kVectors * block.result_stride + i % kVectors * kLanes;
-    hn::Store(sums[i / kVectors][i % kVectors], kFloats, results);
-  }
+  results.store(sums);
 }
 
 // Covers the block's rows with tiles of kRows, and then with smaller ones.

@@ -89,12 +89,9 @@ HWY_INLINE void add_span(const std::byte* codes, const float* scales, const floa
 
 template <Arithmetic kArithmetic, typename Codes, int kRows>
 void multiply_tile(const Tile& tile) {
+  const Accumulators<kRows, kPanelVectors> results{tile.results, tile.result_stride};
   Floats totals[kRows][kPanelVectors];
-  HWY_UNROLL(16)
-  for (int i = 0; i < kRows * kPanelVectors; ++i) {
-    const float* results = tile.results + i / kPanelVectors * tile.result_stride + i % kPanelVectors * kLanes;
-    totals[i / kPanelVectors][i % kPanelVectors] = tile.accumulate ? hn::Load(kFloats, results) : hn::Zero(kFloats);
-  }
+  results.load(tile.accumulate, totals);
   for (ptrdiff_t group = 0; group < tile.groups; ++group) {
     // A line more than the codes take covers the scales.
     if (Codes::kStreamed) prefetch<Codes::kGroupBytes + kCacheLine>(tile.upcoming + group * tile.upcoming_stride);
@@ -105,11 +102,7 @@ void multiply_tile(const Tile& tile) {
                                    tile.input + group, span / kArithmetic.digits, span % kArithmetic.digits, totals);
     }
   }
-  HWY_UNROLL(16)
-  for (int i = 0; i < kRows * kPanelVectors; ++i) {
-    float* results = tile.results + i / kPanelVectors * tile.result_stride + i % kPanelVectors * kLanes;
-    hn::Store(totals[i / kPanelVectors][i % kPanelVectors], kFloats, results);
-  }
+  results.store(totals);
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -16,22 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-// Calls `work(first, count)` for each vector of an array that is not padded. Only the last call's masks cost anything.
-template <typename Work>
-HWY_INLINE void for_vectors(int size, const Work& work) {
-  int first = 0;
-  for (; first + kLanes <= size; first += kLanes) work(first, std::integral_constant<int, kLanes>());
-  if (first < size) work(first, size - first);
-}
-
-HWY_INLINE Floats load(const float* source, int count) {
-  return count == kLanes ? hn::LoadU(kFloats, source) : hn::LoadN(kFloats, source, count);
-}
-
-HWY_INLINE void store(Floats values, float* out, int count) {
-  count == kLanes ? hn::StoreU(values, kFloats, out) : hn::StoreN(values, kFloats, out, count);
-}
-
 // The mean of `term(x)`. Two sums take turns, to halve the wait on each addition.
 template <typename Function>
 HWY_INLINE float mean_of(std::span<const float> x, const Function& term) {

@@ -26,6 +26,22 @@ constexpr int kLanes = hn::MaxLanes(kFloats);
 constexpr int kPanelVectors = 2;
 constexpr int kPanelRows = kPanelVectors * kLanes;
 
+// Calls `work(first, count)` for each vector of an array that is not padded. Only the last call's masks cost anything.
+template <typename Work>
+HWY_INLINE void for_vectors(int size, const Work& work) {
+  int first = 0;
+  for (; first + kLanes <= size; first += kLanes) work(first, std::integral_constant<int, kLanes>());
+  if (first < size) work(first, size - first);
+}
+
+HWY_INLINE Floats load(const float* source, int count = kLanes) {
+  return count == kLanes ? hn::LoadU(kFloats, source) : hn::LoadN(kFloats, source, count);
+}
+
+HWY_INLINE void store(Floats values, float* out, int count = kLanes) {
+  count == kLanes ? hn::StoreU(values, kFloats, out) : hn::StoreN(values, kFloats, out, count);
+}
+
 // A vector's worth of T, widened to the lanes of `tag`.
 template <typename T, typename Tag>
 HWY_INLINE auto load_widened(Tag tag, const void* source) {
@@ -43,6 +59,27 @@ HWY_INLINE auto broadcast_word(Tag tag, const void* source) {
   hwy::CopyBytes<sizeof word>(static_cast<const char*>(source), &word);
   return hn::BitCast(tag, hn::Set(kFloats, word));
 }
+
+// Where a tile's sums wait between one chunk and the next.
+template <int kRows, int kVectors>
+struct Accumulators {
+  float* data;
+  ptrdiff_t stride;
+
+  HWY_INLINE void load(bool accumulate, Floats (&sums)[kRows][kVectors]) const {
+    HWY_UNROLL(32)
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i / kVectors][i % kVectors] = accumulate ? hn::Load(kFloats, at(i)) : hn::Zero(kFloats);
+    }
+  }
+
+  HWY_INLINE void store(const Floats (&sums)[kRows][kVectors]) const {
+    HWY_UNROLL(32)
+    for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i / kVectors][i % kVectors], kFloats, at(i));
+  }
+
+  HWY_INLINE float* at(int i) const { return data + i / kVectors * stride + i % kVectors * kLanes; }
+};
 
 // Makes the compiler finish `vector` here. Left alone, it reorders a tile's integer sums until they spill.
 template <typename Vector>
