@@ -49,7 +49,8 @@ class CpuBackend final : public HostBackend {
         graph_(std::move(graph)),
         machine_(options.threads),
         cache_(graph_, options.cache_type, machine_) {
-    for (const Node& node : graph_.nodes) operations_.push_back(load({graph_, node, machine_, weights_, rotations_, cache_, states_}));
+    for (const Node& node : graph_.nodes)
+      operations_.push_back(load({graph_, node, machine_, weights_, rotations_, cache_, states_}));
     weights_.pack_matrices(options.on_progress);
     traits_ = {.description = describe_processor(machine_.pool.size(), machine_.target),
                .step_rows = efficient_rows(graph_),

@@ -30,13 +30,15 @@ Expression without_small_powers(const Expression& expression) {
 
 }  // namespace
 
-Evaluator::Evaluator(const std::optional<Expression>& expression, const Resources& resources) : kernels_(resources.machine.kernels) {
+Evaluator::Evaluator(const std::optional<Expression>& expression, const Resources& resources)
+    : kernels_(resources.machine.kernels) {
   for (const Term& term : without_small_powers(expression.value_or(Expression{{{.op = kResult, .index = 0}}})).terms) {
     instructions_.push_back({term, term.op == kVector ? resources.weights.vector(term.index) : std::span<float>()});
   }
 }
 
-void Evaluator::run(std::span<const Rows> inputs, const Rows& output, const Region& region, Workspace& workspace) const {
+void Evaluator::run(std::span<const Rows> inputs, const Rows& output, const Region& region,
+                    Workspace& workspace) const {
   const int strip_rows = std::max(1, kStripFloats / region.stride);
   const int slot_size = round_up(strip_rows * region.stride, kPadding);
   float* slots = workspace.terms.reserve(instructions_.size() * slot_size);
@@ -44,7 +46,8 @@ void Evaluator::run(std::span<const Rows> inputs, const Rows& output, const Regi
   for (Region strip = region; strip.rows.begin < region.rows.end; strip.rows.begin += strip_rows) {
     strip.rows.end = std::min(strip.rows.begin + strip_rows, region.rows.end);
     for (size_t i = 0; i < instructions_.size(); ++i) {
-      workspace.operands[i] = compute(instructions_[i], inputs, output.width, strip, workspace.operands, slots + i * slot_size);
+      workspace.operands[i] =
+          compute(instructions_[i], inputs, output.width, strip, workspace.operands, slots + i * slot_size);
     }
     kernels_.copy(workspace.operands.back(), strip.stride, strip.rows.size(), strip.columns.size(),
                   output[strip.rows.begin] + strip.columns.begin, output.width);
@@ -53,8 +56,8 @@ void Evaluator::run(std::span<const Rows> inputs, const Rows& output, const Regi
 }
 
 // Returns where the term's values are: in `slot`, unless they are already somewhere in that shape.
-const float* Evaluator::compute(const Instruction& instruction, std::span<const Rows> inputs, int width, const Region& strip,
-                                std::span<const float* const> earlier, float* slot) const {
+const float* Evaluator::compute(const Instruction& instruction, std::span<const Rows> inputs, int width,
+                                const Region& strip, std::span<const float* const> earlier, float* slot) const {
   const auto& [term, vector] = instruction;
   const int rows = strip.rows.size(), columns = strip.columns.size();
   const std::span<float> out(slot, (rows - 1) * strip.stride + columns);

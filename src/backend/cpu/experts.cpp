@@ -40,8 +40,10 @@ class RouteOperation final : public Operation {
  private:
   void route(std::span<const float> logits, float* numbers, Workspace& workspace) const {
     const std::span<const float> scores = scores_of(logits, workspace);
-    const std::span<float> ranks(workspace.row.reserve(scores.size()), scores.size()), weights(numbers + op_.count, op_.count);
-    for (size_t expert = 0; expert < ranks.size(); ++expert) ranks[expert] = scores[expert] + (bias_.empty() ? 0 : bias_[expert]);
+    const std::span<float> ranks(workspace.row.reserve(scores.size()), scores.size()),
+        weights(numbers + op_.count, op_.count);
+    for (size_t expert = 0; expert < ranks.size(); ++expert)
+      ranks[expert] = scores[expert] + (bias_.empty() ? 0 : bias_[expert]);
     const bool has_nan = std::ranges::any_of(ranks, [](float rank) { return std::isnan(rank); });
     if (op_.groups > 1 && !has_nan) keep_best_groups(ranks, workspace);
     float total = op_.epsilon;
@@ -115,11 +117,13 @@ class ExpertsOperation final : public Operation {
       activation_.run({}, hidden, region, workspace);
     });
     down_.reserve_input(visits_.size(), machine_.shared);
-    machine_.for_each(visits_.size(), [&](int visit, Workspace& /*workspace*/) { down_.set_input(visit, hidden[visit]); });
+    machine_.for_each(visits_.size(),
+                      [&](int visit, Workspace& /*workspace*/) { down_.set_input(visit, hidden[visit]); });
 
     const int tile_panels = 2 * down_.tile_panels(call.rows);
     machine_.share(down_.panels(0), [&](int panel, int end, Workspace& workspace) {
-      for (; panel < end; panel += tile_panels) sum_experts(call, {panel, std::min(end, panel + tile_panels)}, workspace);
+      for (; panel < end; panel += tile_panels)
+        sum_experts(call, {panel, std::min(end, panel + tile_panels)}, workspace);
     });
   }
 
@@ -142,7 +146,8 @@ class ExpertsOperation final : public Operation {
     for (int index = 0; index < rows * count; ++index) ++starts[expert_of(index) + 1];
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     bands_.clear();
-    for (int expert = 0; expert < experts_; ++expert) up_.add_bands(expert, {starts[expert], starts[expert + 1]}, bands_);
+    for (int expert = 0; expert < experts_; ++expert)
+      up_.add_bands(expert, {starts[expert], starts[expert + 1]}, bands_);
     visits_.resize(rows * count);
     for (int index = 0; index < rows * count; ++index) {
       visit_of[index] = starts[expert_of(index)]++;
@@ -158,7 +163,8 @@ class ExpertsOperation final : public Operation {
       if (total.results == nullptr) {
         const size_t size = round_up(call.rows * part.stride, kPadding);
         std::fill_n(workspace.total.reserve(size), size, 0.0F);
-        total = {.rows = {0, call.rows}, .columns = part.columns, .results = workspace.total.data(), .stride = part.stride};
+        total = {
+            .rows = {0, call.rows}, .columns = part.columns, .results = workspace.total.data(), .stride = part.stride};
       }
       for (int i = 0; i < band.rows.size(); ++i) {
         const auto [row, weight] = visits_[band.rows.begin + i];

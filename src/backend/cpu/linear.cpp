@@ -53,10 +53,12 @@ class HeadLinearOperation final : public Operation {
       projection_.set_input(index, input[index % call.rows] + index / call.rows * (input.width / heads_));
     });
     bands_.clear();
-    for (int head = 0; head < heads_; ++head) projection_.add_bands(head, {head * call.rows, (head + 1) * call.rows}, bands_);
+    for (int head = 0; head < heads_; ++head)
+      projection_.add_bands(head, {head * call.rows, (head + 1) * call.rows}, bands_);
     projection_.run(bands_, [&](const Band& band, int /*output*/, const Region& region, Workspace& /*workspace*/) {
       float* out = output[region.rows.begin % call.rows] + band.matrix * (output.width / heads_) + region.columns.begin;
-      machine_.kernels.copy(region.results, region.stride, region.rows.size(), region.columns.size(), out, output.width);
+      machine_.kernels.copy(region.results, region.stride, region.rows.size(), region.columns.size(), out,
+                            output.width);
     });
   }
 

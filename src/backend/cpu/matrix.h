@@ -50,7 +50,8 @@ struct PackedMatrix {
 
   // Sets `results`, [input_rows, panel_range * panel_rows], to the products of those rows and panels. With remainders,
   // it needs room for twice as many rows. At its end it prefetches from `upcoming`.
-  void multiply(int matrix, Range panel_range, const EncodedRows& input, Range input_rows, float* results, const std::byte* upcoming) const;
+  void multiply(int matrix, Range panel_range, const EncodedRows& input, Range input_rows, float* results,
+                const std::byte* upcoming) const;
 };
 
 }  // namespace ingot::cpu

@@ -65,7 +65,8 @@ int Projection::tile_panels(int rows) const {
   return columns / segments_[0].matrix.product->panel_rows();
 }
 
-Region Projection::multiply(const Band& band, int output, Range panel_range, Workspace& workspace, const Band* next) const {
+Region Projection::multiply(const Band& band, int output, Range panel_range, Workspace& workspace,
+                            const Band* next) const {
   const std::span<const Segment> segments = joint_ ? segments_ : std::span(segments_).subspan(output, 1);
   const int panel_rows = segments[0].matrix.product->panel_rows(), width = segments[0].matrix.rows;
   Region region{.rows = band.rows,
@@ -75,9 +76,10 @@ Region Projection::multiply(const Band& band, int output, Range panel_range, Wor
   float* results = workspace.results.reserve(segments.size() * region.result_size);
   region.results = results;
   for (const Segment& segment : segments) {
-    const std::byte* upcoming = &segment != &segments.back() ? (&segment)[1].matrix.panel(band.matrix, panel_range.begin)
-                                : next != nullptr            ? segments[0].matrix.panel(next->matrix, panel_range.begin)
-                                                             : segments[0].matrix.panel(band.matrix, panel_range.end);
+    const std::byte* upcoming = &segment != &segments.back()
+                                    ? (&segment)[1].matrix.panel(band.matrix, panel_range.begin)
+                                : next != nullptr ? segments[0].matrix.panel(next->matrix, panel_range.begin)
+                                                  : segments[0].matrix.panel(band.matrix, panel_range.end);
     segment.matrix.multiply(band.matrix, panel_range, inputs_[segment.input], band.rows, results, upcoming);
     for (int row = 0; row < band.rows.size() && !segment.bias.empty(); ++row) {
       float* sums = results + row * region.stride;

@@ -48,7 +48,8 @@ class Projection {
   }
 
   // One tile, in the workspace's `results`. If the same panels of another matrix come next, `next` prefetches them.
-  Region multiply(const Band& band, int output, Range panel_range, Workspace& workspace, const Band* next = nullptr) const;
+  Region multiply(const Band& band, int output, Range panel_range, Workspace& workspace,
+                  const Band* next = nullptr) const;
 
   int panels(int output) const { return segments_[output].matrix.panels(); }
   int tile_panels(int rows) const;

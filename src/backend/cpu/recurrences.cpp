@@ -28,7 +28,8 @@ class Recurrence : public Operation {
     for (const Run& run : step.runs) starts.push_back(starts.back() + run.count);
     machine_.for_each(strips_ * step.runs.size(), [&](int task, Workspace& workspace) {
       const int strip = task / step.runs.size(), run = task % step.runs.size();
-      work(strip, Range{starts[run], starts[run + 1]}, states_.of(step.runs[run]) + part_ + strip * strip_state_, workspace);
+      work(strip, Range{starts[run], starts[run + 1]}, states_.of(step.runs[run]) + part_ + strip * strip_state_,
+           workspace);
     });
   }
 
@@ -64,7 +65,8 @@ class ConvolutionOperation final : public Recurrence {
     for_each_strip(call.step, [&](int strip, Range rows, float* state, Workspace& workspace) {
       const Range columns{strip * kColumns, std::min((strip + 1) * kColumns, call.outputs[0].width)};
       const auto input = [&](int row) {
-        return row >= rows.begin ? call.inputs[0][row] + columns.begin : state + (row - rows.begin + taps_ - 1) * kColumns;
+        return row >= rows.begin ? call.inputs[0][row] + columns.begin
+                                 : state + (row - rows.begin + taps_ - 1) * kColumns;
       };
       float* result = workspace.results.reserve(kColumns);
       std::vector<const float*> window(taps_);
@@ -73,7 +75,8 @@ class ConvolutionOperation final : public Recurrence {
         kernels_.convolve(window, &weights_[columns.begin], stride_, std::span(result, columns.size()));
         epilogue_.run(call.inputs, call.outputs[0], {{row, row + 1}, columns, result, 0, kColumns}, workspace);
       }
-      for (int kept = 0; kept < taps_ - 1; ++kept) std::copy_n(window[kept + 1], columns.size(), state + kept * kColumns);
+      for (int kept = 0; kept < taps_ - 1; ++kept)
+        std::copy_n(window[kept + 1], columns.size(), state + kept * kColumns);
     });
   }
 
@@ -97,8 +100,10 @@ class DeltaRuleOperation final : public Recurrence {
 
   void run(const Call& call) override {
     // [key head, row] and [value head, row], so that a strip reads them in order.
-    const Rows pairs{machine_.shared_floats.reserve(int64_t{2} * op_.key_width * op_.key_heads * call.rows), 2 * op_.key_width};
-    auto* gates = reinterpret_cast<DeltaGates*>(machine_.shared.reserve(sizeof(DeltaGates) * op_.value_heads * call.rows));
+    const Rows pairs{machine_.shared_floats.reserve(int64_t{2} * op_.key_width * op_.key_heads * call.rows),
+                     2 * op_.key_width};
+    auto* gates =
+        reinterpret_cast<DeltaGates*>(machine_.shared.reserve(sizeof(DeltaGates) * op_.value_heads * call.rows));
     machine_.for_each(call.rows, [&](int row, Workspace& /*workspace*/) { prepare(call, row, pairs, gates); });
 
     const Rows &input = call.inputs[0], &output = call.outputs[0];
@@ -130,7 +135,8 @@ class DeltaRuleOperation final : public Recurrence {
     }
     for (int head = 0; head < op_.value_heads; ++head) {
       const float step = evaluate(Term::Op::kSoftplus, call.inputs[1][row][head] + biases_[head]);
-      gates[head * call.rows + row] = {std::exp(rates_[head] * step), evaluate(Term::Op::kSigmoid, call.inputs[2][row][head])};
+      gates[head * call.rows + row] = {std::exp(rates_[head] * step),
+                                       evaluate(Term::Op::kSigmoid, call.inputs[2][row][head])};
     }
   }
 
@@ -142,7 +148,8 @@ class DeltaRuleOperation final : public Recurrence {
 // A strip lies within one group, so that its columns share B and C.
 class ScanOperation final : public Recurrence {
  public:
-  ScanOperation(const SelectiveScan& op, const Resources& resources) : ScanOperation(op, resources, strips_of(op, resources)) {}
+  ScanOperation(const SelectiveScan& op, const Resources& resources)
+      : ScanOperation(op, resources, strips_of(op, resources)) {}
 
   void run(const Call& call) override {
     for_each_strip(call.step, [&](int index, Range rows, float* state, Workspace& /*workspace*/) {
@@ -172,7 +179,9 @@ class ScanOperation final : public Recurrence {
   };
 
   ScanOperation(const SelectiveScan& op, const Resources& resources, std::vector<Strip> strips)
-      : Recurrence(resources, strips.size(), op.state_width * kStripColumns), state_width_(op.state_width), strips_(std::move(strips)) {}
+      : Recurrence(resources, strips.size(), op.state_width * kStripColumns),
+        state_width_(op.state_width),
+        strips_(std::move(strips)) {}
 
   static std::vector<Strip> strips_of(const SelectiveScan& op, const Resources& resources) {
     const std::vector<float> rates = resources.graph.weights[op.rate].floats();
@@ -184,7 +193,8 @@ class ScanOperation final : public Recurrence {
       strip.columns = {first, std::min(first + kStripColumns, (strip.group + 1) * group_width)};
       for (int i = 0; i < strip.columns.size(); ++i) {
         const int head = strip.heads[i] = (first + i) / (width / heads);
-        for (int rate = 0; rate < head_rates; ++rate) strip.rates[rate * kStripColumns + i] = rates[head * head_rates + rate];
+        for (int rate = 0; rate < head_rates; ++rate)
+          strip.rates[rate * kStripColumns + i] = rates[head * head_rates + rate];
       }
       strips.push_back(std::move(strip));
     }

@@ -5,7 +5,8 @@
 namespace ingot::cpu {
 
 void Rotator::compute_turns(int index, const Row& row, bool stretched) const {
-  const std::vector<float>& frequencies = stretched && !rotation_.stretched_frequencies.empty() ? rotation_.stretched_frequencies : rotation_.frequencies;
+  const std::vector<float>& frequencies =
+      stretched && !rotation_.stretched_frequencies.empty() ? rotation_.stretched_frequencies : rotation_.frequencies;
   const int pairs = frequencies.size();
   float *cosines = turns_of(index), *sines = cosines + columns();
   for (int pair = 0; pair < pairs; ++pair) {
@@ -30,7 +31,8 @@ void Rotations::begin_step(const Step& step) {
   for (const Run& run : step.runs) stretched.insert(stretched.end(), run.count, run.stretched);
   for (Rotator& rotator : rotators_) {
     rotator.turns_.reserve(step.rows.size() * 2 * rotator.columns());
-    machine_.pool.run(step.rows.size(), [&](int row, int /*thread*/) { rotator.compute_turns(row, step.rows[row], stretched[row]); });
+    machine_.pool.run(step.rows.size(),
+                      [&](int row, int /*thread*/) { rotator.compute_turns(row, step.rows[row], stretched[row]); });
   }
 }
 

@@ -64,14 +64,14 @@ std::unique_ptr<Operation> make_operation(const Compute& op, const Resources& re
 }
 
 std::unique_ptr<Operation> make_operation(const Norm& op, const Resources& resources) {
-  return for_each_row(resources.machine, [normalizer = Normalizer(op.normalization, resources),
-                                          epilogue = Evaluator(op.epilogue, resources)](
-                                             const Call& call, int row, Workspace& workspace) {
-    const int width = call.outputs[0].width;
-    float* result = workspace.row.reserve(round_up(width, kPadding));
-    normalizer.run(std::span(call.inputs[0][row], width), 0, result);
-    epilogue.run(call.inputs, call.outputs[0], whole_row(row, width, result), workspace);
-  });
+  return for_each_row(resources.machine,
+                      [normalizer = Normalizer(op.normalization, resources),
+                       epilogue = Evaluator(op.epilogue, resources)](const Call& call, int row, Workspace& workspace) {
+                        const int width = call.outputs[0].width;
+                        float* result = workspace.row.reserve(round_up(width, kPadding));
+                        normalizer.run(std::span(call.inputs[0][row], width), 0, result);
+                        epilogue.run(call.inputs, call.outputs[0], whole_row(row, width, result), workspace);
+                      });
 }
 
 std::unique_ptr<Operation> make_operation(const Rope& op, const Resources& resources) {
@@ -92,7 +92,8 @@ std::unique_ptr<Operation> make_operation(const Gather& op, const Resources& res
   for (int column : op.columns) {
     int input = 0;
     while (column >= resources.input_width(input)) column -= resources.input_width(input++);
-    const bool continues = !pieces.empty() && pieces.back().input == input && pieces.back().first + pieces.back().count == column;
+    const bool continues =
+        !pieces.empty() && pieces.back().input == input && pieces.back().first + pieces.back().count == column;
     if (!continues) pieces.push_back({input, column, 0});
     ++pieces.back().count;
   }

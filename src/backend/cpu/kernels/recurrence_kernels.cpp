@@ -26,8 +26,8 @@ void convolve(std::span<const float* const> window, const float* weights, int64_
   });
 }
 
-// One pass over the state, [key_width, kTileColumns], updates it for a row, reads that row's output from it, and recalls
-// what it holds for the next row's key.
+// One pass over the state, [key_width, kTileColumns], updates it for a row, reads that row's output from it, and
+// recalls what it holds for the next row's key.
 HWY_INLINE void delta_tile(const DeltaStrip& strip, int first) {
   float* const state = strip.state + first * strip.key_width;
   const float* query = strip.queries_and_keys;
@@ -36,7 +36,8 @@ HWY_INLINE void delta_tile(const DeltaStrip& strip, int first) {
   for (int i = 0; i < strip.key_width; ++i) {
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      recalled[v] = hn::MulAdd(load(state + i * kTileColumns + v * kLanes), splat(query[strip.key_width + i]), recalled[v]);
+      recalled[v] =
+          hn::MulAdd(load(state + i * kTileColumns + v * kLanes), splat(query[strip.key_width + i]), recalled[v]);
     }
   }
   for (int row = 0; row < strip.rows; ++row, query += 2 * strip.key_width) {
@@ -61,7 +62,8 @@ HWY_INLINE void delta_tile(const DeltaStrip& strip, int first) {
       }
     }
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) store(output[v], strip.out + row * strip.out_stride + first + v * kLanes, count(v));
+    for (int v = 0; v < kVectors; ++v)
+      store(output[v], strip.out + row * strip.out_stride + first + v * kLanes, count(v));
   }
 }
 
@@ -73,7 +75,8 @@ template <bool kRateForEachState>
 HWY_INLINE void scan_tile(const ScanStrip strip, int first) {
   const auto count = [&](int v) { return std::clamp(strip.columns - first - v * kLanes, 0, kLanes); };
   const auto decay_at = [&](int i, int v) HWY_ATTR {
-    return exp(hn::Mul(load(strip.steps + first + v * kLanes), load(&strip.rates[i * kStripColumns + first + v * kLanes])));
+    return exp(
+        hn::Mul(load(strip.steps + first + v * kLanes), load(&strip.rates[i * kStripColumns + first + v * kLanes])));
   };
   Floats input[kVectors], decay[kVectors], output[kVectors];
   HWY_UNROLL(4)
