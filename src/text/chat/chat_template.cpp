@@ -65,6 +65,14 @@ Value from_json(const Json& json, Place place) {
   return json.is_number() ? Value(json.get<int64_t>()) : Value(nullptr);
 }
 
+// Some real templates search the whole conversation for each of its messages.
+int64_t steps_for_conversation(const Json* messages) {
+  constexpr int64_t kStepsPerPair = 100;
+  constexpr size_t kMostMessagesCounted = 3000;
+  const int64_t count = messages == nullptr ? 0 : std::min(messages->size(), kMostMessagesCounted);
+  return kStepsPerPair * count * count;
+}
+
 std::string text_of(const Json* value, std::string_view field) {
   if (value == nullptr || !value->is_string()) fail("{} must be a string", field);
   return *value;
@@ -162,6 +170,7 @@ ChatTemplate ChatTemplate::from_source(std::string_view source, std::string orig
 MarkedText ChatTemplate::render(const Json& variables) const {
   if (!variables.is_object()) fail("a chat template's variables must be a JSON object, not {}", variables.type_name());
   const auto make_variables = [&] {
+    jinja::allow_steps(steps_for_conversation(find_member(variables, "messages")));
     // Transformers always passes these three. Of two with one name, the later counts.
     jinja::Members members = {{"tools", nullptr}, {"documents", nullptr}, {"add_generation_prompt", false}};
     for (const auto& [name, token] : special_tokens_) members.emplace_back(name, token);

@@ -7,6 +7,7 @@ namespace {
 
 struct Spent {
   int64_t steps = 0;
+  int64_t most_steps = kMaxSteps;
   int64_t memory = 0;
   int depth = 0;
 };
@@ -17,9 +18,11 @@ thread_local Spent spent;
 
 void reset_budget() { spent = {}; }
 
+void allow_steps(int64_t more) { spent.most_steps += more; }
+
 void spend_steps(int64_t steps) {
   spent.steps += steps;
-  if (spent.steps > kMaxSteps) fail("the template takes more than the limit of {} steps", kMaxSteps);
+  if (spent.steps > spent.most_steps) fail("the template takes more than the limit of {} steps", spent.most_steps);
 }
 
 void check_text_size(size_t bytes) {

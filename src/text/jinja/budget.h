@@ -14,6 +14,8 @@ constexpr size_t kMaxTextBytes = size_t{1} << 26;      // of the output, and of 
 constexpr int64_t kMaxMemoryBytes = int64_t{1} << 29;  // of the values alive at one time
 
 void reset_budget();
+// Raises the limit of steps until the next reset.
+void allow_steps(int64_t more);
 void spend_steps(int64_t steps);
 // For reading or copying them in bulk.
 inline void spend_on_bytes(size_t bytes) { spend_steps(1 + static_cast<int64_t>(bytes / 128)); }
