@@ -23,7 +23,7 @@ Projection::Projection(std::span<const Linear::Segment> segments, bool joint, bo
     const auto suits = [&](const EncodedRows& input) { return *input.format == format; };
     const size_t input = std::ranges::find_if(inputs_, suits) - inputs_.begin();
     if (input == inputs_.size()) {
-      inputs_.push_back({.format = &format, .columns = matrix.columns, .remainders = precise && format.rounds});
+      inputs_.push_back({.format = &format, .columns = matrix.columns, .remainders = precise && format.coarse});
     }
     if (!joint || segments_.empty()) all_panels_ += matrix.panels();
     segments_.push_back({matrix, resources.weights.vector(segment.bias), input});

@@ -24,62 +24,67 @@ HWY_INLINE Words field(Words words, int from, int bits, int to = 0) {
   return hn::And(moved, hn::Set(kWords, byte_mask(bits) << to));
 }
 
-HWY_INLINE Words digit_of(Words codes, int digit, int digits) {
-  return digits == 1 ? codes : field(codes, digit == 0 ? 4 : 0, 4);
+// A step's codes as they are, or widened: first its even columns, then its odd ones.
+template <bool kWide>
+HWY_INLINE Words word_of_step(Words codes, int word) {
+  if (!kWide) return codes;
+  const auto pairs = hn::BitCast(hn::ScalableTag<uint16_t>(), codes);
+  return word == 0 ? hn::And(codes, hn::Set(kWords, 0x00FF00FF)) : hn::BitCast(kWords, hn::ShiftRight<8>(pairs));
 }
 
-// Codes as they are packed. Loops over steps are unrolled, so the choices here cost nothing.
-template <int kBits, int kDigits = 1>
+// One step, a byte a code. Loops over steps are unrolled, so the choices here cost nothing.
+template <int kBits>
+HWY_INLINE Words load_step(const std::byte* group, int step) {
+  if constexpr (kBits == 8) {
+    return load_word(group, step);
+  } else if constexpr (kBits == 6) {
+    const int first = step / 4 * 3;
+    if (step % 4 < 3) return field(load_word(group, first + step % 4), 0, 6);
+    return field(hn::Xor3(hn::ShiftRight<2>(load_word(group, first)), hn::ShiftRight<4>(load_word(group, first + 1)),
+                          hn::ShiftRight<6>(load_word(group, first + 2))),
+                 0, 6);
+  } else {
+    constexpr int kLowBits = kBits & ~1, kStepsInWord = 8 / kLowBits;
+    const Words low = field(load_word(group, step / kStepsInWord), step % kStepsInWord * kLowBits, kLowBits);
+    return kBits == kLowBits ? low : hn::Or(low, field(load_word(group, kLowBits), step, 1, kLowBits));
+  }
+}
+
+template <int kBits, bool kWide>
 struct PackedCodes {
   static constexpr int kGroupBytes = kBits * kWordBytes;
   static constexpr bool kStreamed = true;
 
-  static HWY_INLINE Words load(const std::byte* group, int step, int digit = 0) {
-    if constexpr (kBits == 8) {
-      return digit_of(load_word(group, step), digit, kDigits);
-    } else if constexpr (kBits == 6) {
-      const int first = step / 4 * 3;
-      if (step % 4 < 3) return field(load_word(group, first + step % 4), 0, 6);
-      return field(hn::Xor3(hn::ShiftRight<2>(load_word(group, first)), hn::ShiftRight<4>(load_word(group, first + 1)),
-                            hn::ShiftRight<6>(load_word(group, first + 2))),
-                   0, 6);
-    } else {
-      constexpr int kLowBits = kBits & ~1, kStepsInWord = 8 / kLowBits;
-      const Words low = field(load_word(group, step / kStepsInWord), step % kStepsInWord * kLowBits, kLowBits);
-      return kBits == kLowBits ? low : hn::Or(low, field(load_word(group, kLowBits), step, 1, kLowBits));
-    }
+  static HWY_INLINE Words load(const std::byte* group, int word) {
+    return word_of_step<kWide>(load_step<kBits>(group, kWide ? word / 2 : word), word % 2);
   }
 };
 
-// Codes that unpack_codes has spread to a byte each, as [group, digit, step, row].
-template <int kDigits>
+// Codes that unpack_codes has spread out, as [group, word, row].
+template <bool kWide>
 struct UnpackedCodes {
-  static constexpr int kGroupBytes = kDigits * kGroupSteps * kWordBytes;
+  static constexpr int kGroupBytes = (kWide ? 2 : 1) * kGroupSteps * kWordBytes;
   static constexpr bool kStreamed = false;
 
-  static HWY_INLINE Words load(const std::byte* group, int step, int digit) {
-    return load_word(group, digit * kGroupSteps + step);
-  }
+  static HWY_INLINE Words load(const std::byte* group, int word) { return load_word(group, word); }
 };
 
 // A table's levels become codes with a zero point of 128.
-template <int kBits, int kDigits, bool kTable>
-void unpack_codes(const Codec& codec, const std::byte* packed, int groups, std::byte* unpacked) {
+template <int kBits, bool kWide, bool kTable>
+void unpack_codes(const Codec& codec, const std::byte* __restrict packed, int groups, std::byte* __restrict unpacked) {
+  constexpr int kStepWords = kWide ? 2 : 1;
   const hn::ScalableTag<int8_t> bytes;
   const auto table = kTable ? hn::Xor(hn::LoadDup128(bytes, codec.table->data()), hn::SignBit(bytes)) : hn::Zero(bytes);
   for (int group = 0; group < groups; ++group) {
+    HWY_UNROLL(2)
     for (int vector = 0; vector < kPanelVectors; ++vector) {
-      const std::byte* source = packed + group * PackedCodes<kBits>::kGroupBytes + vector * sizeof(Words);
-      auto* target = reinterpret_cast<uint32_t*>(unpacked + group * UnpackedCodes<kDigits>::kGroupBytes);
-      HWY_UNROLL(8)
-      for (int step = 0; step < kGroupSteps; ++step) {
-        Words codes = PackedCodes<kBits>::load(source, step);
+      const std::byte* source = packed + group * kBits * kWordBytes + vector * sizeof(Words);
+      auto* target = reinterpret_cast<uint32_t*>(unpacked + group * UnpackedCodes<kWide>::kGroupBytes);
+      HWY_UNROLL(16)
+      for (int word = 0; word < kGroupSteps * kStepWords; ++word) {
+        Words codes = load_step<kBits>(source, word / kStepWords);
         if (kTable) codes = hn::BitCast(kWords, hn::TableLookupBytes(table, hn::BitCast(bytes, codes)));
-        HWY_UNROLL(2)
-        for (int digit = 0; digit < kDigits; ++digit) {
-          hn::Store(digit_of(codes, digit, kDigits), kWords,
-                    target + (digit * kGroupSteps + step) * kPanelRows + vector * kLanes);
-        }
+        hn::Store(word_of_step<kWide>(codes, word % 2), kWords, target + word * kPanelRows + vector * kLanes);
       }
     }
   }

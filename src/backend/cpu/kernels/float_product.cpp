@@ -61,7 +61,7 @@ struct Bf16Pairs {
   static constexpr InputFormat kInput{.encode = round_to_bf16,
                                       .chunk_columns = kFloatChunk,
                                       .chunk_bytes = kFloatChunk * 2 + kCacheLine,
-                                      .rounds = true};
+                                      .coarse = true};
 
   static HWY_INLINE Floats load(const std::byte* weights, int /*word*/) {
     return load_widened<float>(kFloats, weights);

@@ -13,8 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMaxStreamedRows = 8;
-
 // Tiles of 1, 2, 4 and kTileRows rows.
 struct Tiles {
   struct Choice {
@@ -33,13 +31,20 @@ struct Tiles {
   Choice choices[4];
 };
 
-template <int kIndex = 0>
-Tiles unpacked_tiles(const Arithmetic& arithmetic) {
-  constexpr Arithmetic kArithmetic{.parts = 1 + kIndex % 2, .digits = 1 + kIndex / 4, .offset = kIndex / 2 % 2 == 1};
+// Calls `make.operator()<A>()` with `arithmetic` as the constant A.
+template <int kIndex = 0, typename Make>
+auto with_constant(const Arithmetic& arithmetic, const Make& make) {
+  constexpr Arithmetic kArithmetic{.parts = 1 + kIndex % 2, .wide = kIndex >= 4, .offset = kIndex / 2 % 2 == 1};
   if constexpr (kIndex + 1 < (kHasQuadDot ? 4 : 8)) {
-    if (arithmetic != kArithmetic) return unpacked_tiles<kIndex + 1>(arithmetic);
+    if (arithmetic != kArithmetic) return with_constant<kIndex + 1>(arithmetic, make);
   }
-  return Tiles::of<kArithmetic, UnpackedCodes<kArithmetic.digits>, kTileRows>();
+  return make.template operator()<kArithmetic>();
+}
+
+Tiles unpacked_tiles(const Codec& codec) {
+  return with_constant(arithmetic_of(codec), []<Arithmetic kArithmetic>() {
+    return Tiles::of<kArithmetic, UnpackedCodes<kArithmetic.wide>, kTileRows>();
+  });
 }
 
 // Each costs build time, so only the common codecs have streaming tiles. Any other takes the unpacked ones.
@@ -60,32 +65,33 @@ std::optional<Tiles> streaming_tiles(const Codec& codec) {
     constexpr int kBits = kStreamedCodecs[kIndex].bits;
     constexpr Arithmetic kArithmetic = arithmetic_of(kStreamedCodecs[kIndex]);
     const bool matches = codec.bits == kBits && codec.table == nullptr && arithmetic_of(codec) == kArithmetic;
-    return matches ? Tiles::of<kArithmetic, PackedCodes<kBits, kArithmetic.digits>, 4>()
+    return matches ? Tiles::of<kArithmetic, PackedCodes<kBits, kArithmetic.wide>, 4>()
                    : streaming_tiles<kIndex + 1>(codec);
   }
 }
 
+using Unpacker = decltype(&unpack_codes<8, false, false>);
+
 template <int kBits = 2>
-auto unpacker(const Codec& codec) -> decltype(&unpack_codes<8, 1, false>) {
-  constexpr int kMostDigits = kHasQuadDot ? 1 : 2;
+Unpacker unpacker(const Codec& codec) {
   if constexpr (kBits < 8) {
     if (codec.bits != kBits) return unpacker<kBits == 6 ? 8 : kBits + 1>(codec);
   }
   if constexpr (kBits <= 4) {
-    if (codec.table != nullptr) return unpack_codes<kBits, kMostDigits, true>;
+    return codec.table != nullptr ? unpack_codes<kBits, !kHasQuadDot, true> : unpack_codes<kBits, false, false>;
+  } else {
+    return arithmetic_of(codec).wide ? unpack_codes<kBits, !kHasQuadDot, false> : unpack_codes<kBits, false, false>;
   }
-  return arithmetic_of(codec).digits == 1 ? unpack_codes<kBits, 1, false> : unpack_codes<kBits, kMostDigits, false>;
 }
 
 InputFormat input_format(const Codec& codec) {
-  const auto [parts, digits, offset] = arithmetic_of(codec);
-  const int zero_point = codec.table != nullptr ? 128 : codec.zero_point;
-  return {.encode = parts == 1 ? (offset ? encode_groups<1, true> : encode_groups<1, false>)
-                               : (offset ? encode_groups<2, true> : encode_groups<2, false>),
-          .chunk_columns = kCodeChunk,
-          .chunk_bytes = kChunkGroups * sizeof(InputGroup),
-          .rounds = true,
-          .zero_point = digits == 1 ? zero_point : zero_point / 16};
+  return with_constant(arithmetic_of(codec), [&]<Arithmetic kArithmetic>() {
+    return InputFormat{.encode = encode_groups<kArithmetic>,
+                       .chunk_columns = kCodeChunk,
+                       .chunk_bytes = kChunkGroups * sizeof(InputGroup<kArithmetic.wide>),
+                       .coarse = !kArithmetic.wide,
+                       .zero_point = codec.table != nullptr ? 128 : codec.zero_point};
+  });
 }
 
 class IntegerProduct final : public Product {
@@ -106,10 +112,10 @@ class IntegerProduct final : public Product {
 
   void multiply(const Block& block) const override {
     HWY_ALIGN float scales[2 * kChunkGroups * kPanelRows], offsets[2 * kChunkGroups * kPanelRows];
-    HWY_ALIGN std::byte unpacked[kChunkGroups * UnpackedCodes < kHasQuadDot ? 1 : 2 > ::kGroupBytes];
+    HWY_ALIGN std::byte unpacked[kChunkGroups * UnpackedCodes<!kHasQuadDot>::kGroupBytes];
     const ChunkLayout layout =
         block.columns == kCodeChunk ? whole_chunk_ : ChunkLayout(codec_, block.columns, kPanelRows);
-    const bool streams = streaming_tiles_ && block.rows <= kMaxStreamedRows;
+    const bool streams = streaming_tiles_ && block.rows <= most_streamed_rows_;
     const int groups = block.columns / kGroupColumns;
     for (int panel = 0; panel < block.panels; ++panel) {
       const std::byte* chunk = block.weights + panel * block.panel_stride;
@@ -123,7 +129,7 @@ class IntegerProduct final : public Product {
                  .scales = scales,
                  .offsets = offsets,
                  .groups = groups,
-                 .input = reinterpret_cast<const InputGroup*>(block.input),
+                 .input = block.input,
                  .results = block.results + panel * kPanelRows,
                  .result_stride = block.result_stride,
                  .accumulate = block.accumulate,
@@ -144,7 +150,7 @@ class IntegerProduct final : public Product {
         }
         tile.upcoming_stride = choice.rows * bytes_a_group;
         choice.multiply(tile);
-        tile.input += choice.rows * kChunkGroups;
+        tile.input += choice.rows * input().chunk_bytes;
         tile.results += choice.rows * tile.result_stride;
         tile.upcoming += share;
       }
@@ -157,8 +163,10 @@ class IntegerProduct final : public Product {
   const int repeats_ = codec_.group * arithmetic_of(codec_).parts / kGroupColumns;
   const decltype(&expand_scales<float, int8_t>) expand_scales_ = scale_expander<int8_t>(codec_.scale_format);
   const decltype(expand_scales_) expand_offsets_ = scale_expander<uint8_t>(codec_.scale_format);
-  const decltype(&unpack_codes<8, 1, false>) unpack_ = unpacker(codec_);
-  const Tiles unpacked_tiles_ = unpacked_tiles(arithmetic_of(codec_));
+  // A second tile unpacks the codes again, which pays only where that is cheap or has arithmetic units to itself.
+  const int most_streamed_rows_ = kHasQuadDot || codec_.bits == 4 ? 8 : 5;
+  const Unpacker unpack_ = unpacker(codec_);
+  const Tiles unpacked_tiles_ = unpacked_tiles(codec_);
   const std::optional<Tiles> streaming_tiles_ = streaming_tiles(codec_);
 };
 

@@ -1,4 +1,4 @@
-// The integer tile: one chunk of one panel, times a few rows of int8 input.
+// The integer tile: one chunk of one panel, times a few rows of input.
 //
 // With VNNI it is 32 outputs by 6 rows: twelve integer sums hide the dot product's latency, and with twelve float
 // totals they fill the 32 registers. With AVX2 it is 16 by 4: eight sums in registers, and the totals in L1. Either way
@@ -22,7 +22,7 @@ struct Tile {
   const float* scales;   // [part of a group, panel row]
   const float* offsets;  // likewise
   int groups;
-  const InputGroup* input;  // [rows, kChunkGroups]
+  const std::byte* input;  // [rows, kChunkGroups] of InputGroup
   float* results;
   ptrdiff_t result_stride;
   bool accumulate;
@@ -31,38 +31,43 @@ struct Tile {
   ptrdiff_t upcoming_stride;
 };
 
-// Without a quad dot product, the lanes of `sums` are pairs of int16.
-HWY_INLINE Ints add_products(Words codes, const int8_t* input, Ints sums) {
+// With bytes and no quad dot product, the lanes of `sums` are pairs of int16.
+template <bool kWide>
+HWY_INLINE Ints add_products(Words codes, Ints input, Ints sums) {
   const auto unsigned_codes = hn::BitCast(hn::ScalableTag<uint8_t>(), codes);
-  const auto values = broadcast_word(hn::ScalableTag<int8_t>(), input);
-  if constexpr (kHasQuadDot) return hn::SumOfMulQuadAccumulate(kInts, unsigned_codes, values, sums);
-  const auto products = hn::SatWidenMulPairwiseAdd(kShorts, unsigned_codes, values);
-  return hn::BitCast(kInts, hn::Add(hn::BitCast(kShorts, sums), products));
+  const auto signed_input = hn::BitCast(hn::ScalableTag<int8_t>(), input);
+  if constexpr (kWide) {
+    return hn::Add(sums, hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, codes), hn::BitCast(kShorts, input)));
+  } else if constexpr (kHasQuadDot) {
+    return hn::SumOfMulQuadAccumulate(kInts, unsigned_codes, signed_input, sums);
+  } else {
+    const auto products = hn::SatWidenMulPairwiseAdd(kShorts, unsigned_codes, signed_input);
+    return hn::BitCast(kInts, hn::Add(hn::BitCast(kShorts, sums), products));
+  }
 }
 
-HWY_INLINE Floats finish_sums(Ints sums, int16_t factor) {
-  if constexpr (!kHasQuadDot) {
-    sums = hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, sums), hn::Set(kShorts, factor));
-  }
-  return hn::ConvertTo(kFloats, sums);
+template <bool kWide>
+HWY_INLINE Floats finish_sums(Ints sums) {
+  return hn::ConvertTo(kFloats, kWide || kHasQuadDot ? sums : hn::SumsOf2(hn::BitCast(kShorts, sums)));
 }
 
 template <Arithmetic kArithmetic, typename Codes, int kRows>
-HWY_INLINE void add_span(const std::byte* codes, const float* scales, const float* offsets, const InputGroup* input,
-                         int part, int digit, Floats (&totals)[kRows][kPanelVectors]) {
-  constexpr int kSteps = kGroupSteps / kArithmetic.parts;
+HWY_INLINE void add_part(const std::byte* codes, const float* scales, const float* offsets,
+                         const InputGroup<kArithmetic.wide>* input, int part, Floats (&totals)[kRows][kPanelVectors]) {
+  constexpr int kPartWords = kGroupSteps * kArithmetic.words() / kArithmetic.parts;
   Ints sums[kRows][kPanelVectors];
-  HWY_UNROLL(8)
-  for (int step = part * kSteps; step < (part + 1) * kSteps; ++step) {
-    const Words weights[] = {Codes::load(codes, step, digit), Codes::load(codes + sizeof(Words), step, digit)};
+  HWY_UNROLL(16)
+  for (int word = part * kPartWords; word < (part + 1) * kPartWords; ++word) {
+    const Words weights[] = {Codes::load(codes, word), Codes::load(codes + sizeof(Words), word)};
     HWY_UNROLL(8)
     for (int row = 0; row < kRows; ++row) {
-      const InputGroup& group = input[row * kChunkGroups];
-      const Ints start =
-          kArithmetic.offset || digit > 0 ? hn::Zero(kInts) : broadcast_word(kInts, &group.corrections[part]);
+      const auto& group = input[row * kChunkGroups];
+      const Ints values = broadcast_word(kInts, group.codes + word * 4 / kArithmetic.words());
+      const Ints start = kArithmetic.offset ? hn::Zero(kInts) : broadcast_word(kInts, &group.corrections[part]);
       HWY_UNROLL(2)
       for (int i = 0; i < kPanelVectors; ++i) {
-        sums[row][i] = add_products(weights[i], group.codes + 4 * step, step == part * kSteps ? start : sums[row][i]);
+        sums[row][i] =
+            add_products<kArithmetic.wide>(weights[i], values, word % kPartWords == 0 ? start : sums[row][i]);
       }
       settle(sums[row][0]);
       settle(sums[row][1]);
@@ -70,17 +75,15 @@ HWY_INLINE void add_span(const std::byte* codes, const float* scales, const floa
   }
   HWY_UNROLL(8)
   for (int row = 0; row < kRows; ++row) {
-    const InputGroup& group = input[row * kChunkGroups];
+    const auto& group = input[row * kChunkGroups];
     HWY_UNROLL(2)
     for (int i = 0; i < kPanelVectors; ++i) {
       const int at = part * kPanelRows + i * kLanes;
-      const Floats scale = hn::Mul(hn::Load(kFloats, scales + at), hn::Set(kFloats, group.scale));
-      const bool is_last_digit = digit == kArithmetic.digits - 1;
       Floats& total = totals[row][i];
-      total = hn::MulAdd(finish_sums(sums[row][i], is_last_digit ? 1 : 16), scale, total);
-      if (kArithmetic.offset && is_last_digit) {
-        total =
-            hn::NegMulAdd(hn::Load(kFloats, offsets + at), broadcast_word(kFloats, &group.corrections[part]), total);
+      total = hn::MulAdd(finish_sums<kArithmetic.wide>(sums[row][i]), hn::Mul(load(scales + at), splat(group.scale)),
+                         total);
+      if constexpr (kArithmetic.offset) {
+        total = hn::NegMulAdd(load(offsets + at), broadcast_word(kFloats, &group.corrections[part]), total);
       }
       settle(total);
     }
@@ -92,14 +95,15 @@ void multiply_tile(const Tile& tile) {
   const Accumulators<kRows, kPanelVectors> results{tile.results, tile.result_stride};
   Floats totals[kRows][kPanelVectors];
   results.load(tile.accumulate, totals);
+  const auto* input = reinterpret_cast<const InputGroup<kArithmetic.wide>*>(tile.input);
   for (ptrdiff_t group = 0; group < tile.groups; ++group) {
     // A line more than the codes take covers the scales.
     if (Codes::kStreamed) prefetch<Codes::kGroupBytes + kCacheLine>(tile.upcoming + group * tile.upcoming_stride);
     const ptrdiff_t at = group * kArithmetic.parts * kPanelRows;
-    HWY_UNROLL(4)
-    for (int span = 0; span < kArithmetic.parts * kArithmetic.digits; ++span) {
-      add_span<kArithmetic, Codes>(tile.codes + group * Codes::kGroupBytes, tile.scales + at, tile.offsets + at,
-                                   tile.input + group, span / kArithmetic.digits, span % kArithmetic.digits, totals);
+    HWY_UNROLL(2)
+    for (int part = 0; part < kArithmetic.parts; ++part) {
+      add_part<kArithmetic, Codes>(tile.codes + group * Codes::kGroupBytes, tile.scales + at, tile.offsets + at,
+                                   input + group, part, totals);
     }
   }
   results.store(totals);

@@ -13,8 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
-HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
-
 // The highest power's coefficient comes first.
 template <typename... Rest>
 HWY_INLINE Floats polynomial(Floats x, float highest, Rest... rest) {

@@ -35,8 +35,8 @@ struct InputFormat {
   void (*encode)(const InputFormat& format, std::span<const float> values, std::byte* out, float* remainder) = nullptr;
   int chunk_columns = 0;
   int chunk_bytes = 0;
-  bool rounds = false;
-  int zero_point = 0;  // of the weights that it is prepared for
+  bool coarse = false;  // keeps only about 8 bits of a value
+  int zero_point = 0;   // of the weights that it is prepared for
 
   bool operator==(const InputFormat&) const = default;
 };
@@ -62,7 +62,7 @@ class Product {
   InputFormat input_;
 };
 
-// For a type with a codec: int8 input in groups of 32.
+// For a type with a codec: integer input in groups of 32.
 std::unique_ptr<Product> integer_product(Target target, const StorageType& type);
 
 // For F32, F16 and BF16. A panel of F32 or F16 is [columns, panel_rows], and its input is f32 in rows of kFloatStride.

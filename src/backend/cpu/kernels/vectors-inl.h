@@ -26,6 +26,8 @@ constexpr int kLanes = hn::MaxLanes(kFloats);
 constexpr int kPanelVectors = 2;
 constexpr int kPanelRows = kPanelVectors * kLanes;
 
+HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
+
 // Calls `work(first, count)` for each vector of an array that is not padded. Only the last call's masks cost anything.
 template <typename Work>
 HWY_INLINE void for_vectors(int size, const Work& work) {
