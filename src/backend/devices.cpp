@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cuda/cuda_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "base/error.h"
 
@@ -18,6 +19,7 @@ struct Driver {
 
 // The best first.
 constexpr auto kDrivers = std::to_array<Driver>({
+    {"cuda", cuda::probe, cuda::open},
     {"cpu", cpu::probe, cpu::open},
     {"reference", reference::probe, reference::open},
 });

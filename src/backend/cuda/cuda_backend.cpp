@@ -1,0 +1,237 @@
+#include "backend/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <cassert>
+#include <map>
+
+#include "backend/cuda/launcher.h"
+#include "backend/cuda/profile.h"
+#include "base/file.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int kStepRows = 4096;
+constexpr int kStepsInFlight = 2;
+constexpr size_t kMostPlans = 128;
+constexpr int64_t kLeastAllocation = 1 << 20;       // of memory that grows, so that it seldom has to
+constexpr int64_t kDriverReserveBytes = 256 << 20;  // for graphs and kernels that come later
+
+Compiler make_compiler(const Gpu& gpu) {
+  return {gpu.target.architecture, gpu.driver_version, cache_folder() / "cuda"};
+}
+
+Launch copy_launch(const void* from, void* to, int64_t bytes) {
+  constexpr int kThreads = 256;
+  const CopyArguments arguments{.from = from, .to = to, .count = static_cast<int>(bytes / 16)};
+  return make_launch(Kernel("copy"),
+                     {.grid = {std::max(1, ceil_div(arguments.count, kThreads)), 1, 1}, .threads = kThreads},
+                     arguments);
+}
+
+void reserve_on_host(Memory& memory, int64_t bytes) {
+  if (memory.size() >= bytes) return;
+  memory = {};
+  memory = Memory::on_host(std::max(kLeastAllocation, bytes + bytes / 4));
+}
+
+class CudaBackend : public Backend {
+ public:
+  CudaBackend(const Gpu& gpu, Graph graph, const BackendOptions& options)
+      : program_(std::move(graph), gpu.target, options.cache_type),
+        weights_(Memory::on_device(program_.weights.bytes(), "the weights")),
+        last_drawn_(Memory::on_device(options.max_sequences * sizeof(Token), "tokens")),
+        pages_(program_.page_layout),
+        launcher_(gpu, make_compiler(gpu)) {
+    clear(last_drawn_);
+    const int64_t workspace_bytes = compile_usual_kernels(options);
+    program_.weights.upload(weights_.data(), options);
+    for (Flight& flight : flights_) {
+      for (Memory* memory : {&flight.descriptions[0], &flight.descriptions[1], &flight.tokens})
+        reserve_on_host(*memory, 1);
+    }
+    traits_ = {.description = probe(),
+               .step_rows = kStepRows,
+               .steps_in_flight = kStepsInFlight,
+               .free_bytes = std::max<int64_t>(0, free_memory_bytes() - workspace_bytes - kDriverReserveBytes)};
+  }
+
+  ~CudaBackend() override {
+    enter_context();
+    driver().cuStreamSynchronize(launcher_.stream());
+  }
+
+  const Traits& traits() const override { return traits_; }
+
+  void submit(const Step& step) override {
+    assert(submitted_ - collected_ < kStepsInFlight);
+    enter_context();
+    Flight& flight = flights_[submitted_ % kStepsInFlight];
+    flight.token_count = flight.value_count = 0;
+    for (const Run& run : step.runs) {
+      (run.draw ? flight.token_count : flight.value_count) +=
+          run.outputs * int64_t{run.draw ? 1 : program_.graph.output_width()};
+    }
+    reserve_on_host(flight.tokens, flight.token_count * sizeof(Token));
+    reserve_on_host(flight.values, flight.value_count * sizeof(float));
+    std::byte* values = flight.values.data();
+    for (const Run::Kind kind : {Run::Kind::kGenerated, Run::Kind::kPrompt}) {
+      const Pass pass = describe_pass(step, kind, pages_, {flight.tokens.as<Token>(), last_drawn_.as<Token>()});
+      if (pass.shape.rows == 0) continue;
+      const Plan& plan = run_pass(pass, flight.descriptions[static_cast<int>(kind)]);
+      if (profile_) take_times(step, pass.shape, plan);
+      const int64_t width = program_.graph.output_width();
+      for (const auto [first, count] : pass.wanted) {
+        const int64_t bytes = count * width * sizeof(float);
+        check(
+            driver().cuMemcpyDtoHAsync(values, device_address(plan.output + first * width), bytes, launcher_.stream()),
+            "return logits");
+        values += bytes;
+      }
+    }
+    check(driver().cuEventRecord(flight.done.get(), launcher_.stream()), "run a step");
+    ++submitted_;
+  }
+
+  StepResult collect() override {
+    assert(collected_ < submitted_);
+    enter_context();
+    const Flight& flight = flights_[collected_++ % kStepsInFlight];
+    check(driver().cuEventSynchronize(flight.done.get()), "run a step");
+    return {.values = {flight.values.as<float>(), flight.values.as<float>() + flight.value_count},
+            .tokens = {flight.tokens.as<Token>(), flight.tokens.as<Token>() + flight.token_count}};
+  }
+
+  void start_profile() override {
+    forget_plans();
+    profile_.emplace();
+  }
+
+  std::vector<KernelTime> take_profile() override {
+    forget_plans();
+    return std::exchange(profile_, std::nullopt).value_or(std::vector<KernelTime>{});
+  }
+
+ private:
+  // What a step keeps in host memory until it is collected.
+  struct Flight {
+    std::array<Memory, 2> descriptions;  // by kind
+    Memory tokens, values;
+    int64_t token_count = 0, value_count = 0;
+    Owned<CUevent> done = make_event();
+  };
+
+  struct ReadyPlan {
+    Plan plan;
+    std::vector<CUfunction> functions;
+    Owned<CUgraphExec> graph;  // of a generated pass
+  };
+
+  // Those for one sequence. Wider batches compile theirs when they first run. Returns the largest workspace.
+  int64_t compile_usual_kernels(const BackendOptions& options) {
+    std::vector<Launch> launches = {copy_launch(nullptr, nullptr, 0)};
+    int64_t workspace_bytes = 0;
+    for (const PassShape& shape : usual_shapes(std::min(kStepRows, options.context))) {
+      Plan plan = plan_pass(program_, shape, {});
+      std::ranges::move(plan.launches, std::back_inserter(launches));
+      workspace_bytes = std::max(workspace_bytes, plan.workspace_bytes);
+    }
+    copy_ = launcher_.load(launches, options.on_progress)[0];
+    return workspace_bytes + workspace_bytes / 8;
+  }
+
+  void clear(const Memory& memory) const {
+    check(driver().cuMemsetD8Async(device_address(memory.data()), 0, memory.size(), launcher_.stream()),
+          "clear memory");
+  }
+
+  void forget_plans() {
+    enter_context();
+    launcher_.wait();
+    plans_.clear();
+  }
+
+  // Plans hold addresses, so they go when memory moves. Returns whether it did.
+  bool reserve(Memory& memory, int64_t bytes) {
+    if (memory.size() >= bytes) return false;
+    forget_plans();
+    memory = {};
+    memory = Memory::on_device(std::max(kLeastAllocation, bytes + bytes / 8), "a step's values");
+    return true;
+  }
+
+  Plan plan_in_memory(const PassShape& shape) {
+    Plan plan = plan_pass(program_, shape,
+                          {description_.data(), workspace_.data(), arrivals_.as<int>(), last_drawn_.as<Token>()});
+    const bool new_arrivals = reserve(arrivals_, plan.arrival_bytes);
+    if (new_arrivals) clear(arrivals_);
+    return reserve(workspace_, plan.workspace_bytes) || new_arrivals ? plan_in_memory(shape) : plan;
+  }
+
+  const ReadyPlan& ready_plan(const PassShape& shape) {
+    if (const auto found = plans_.find(shape); found != plans_.end()) return found->second;
+    if (plans_.size() == kMostPlans) forget_plans();
+    ReadyPlan ready{.plan = plan_in_memory(shape)};
+    std::vector<Launch>& launches = ready.plan.launches;
+    if (profile_) {
+      launches.push_back(copy_launch(nullptr, nullptr, 0));  // for its stamp
+      reserve(stamps_, launches.size() * sizeof(uint64_t));
+    }
+    ready.functions = launcher_.load(launches);
+    if (shape.kind == Run::Kind::kGenerated) ready.graph = launcher_.record(launches, ready.functions, stamps());
+    return plans_.emplace(shape, std::move(ready)).first->second;
+  }
+
+  uint64_t* stamps() const { return profile_ ? stamps_.as<uint64_t>() : nullptr; }
+
+  const Plan& run_pass(const Pass& pass, Memory& staging) {
+    reserve(description_, pass.description.size());
+    const ReadyPlan& ready = ready_plan(pass.shape);
+    reserve_on_host(staging, pass.description.size());
+    std::ranges::copy(pass.description, staging.data());
+    launcher_.run(std::array{copy_launch(staging.data(), description_.data(), pass.description.size())}, {&copy_, 1},
+                  nullptr);
+    if (ready.graph) {
+      launcher_.replay(ready.graph.get());
+    } else {
+      launcher_.run(ready.plan.launches, ready.functions, stamps());
+    }
+    return ready.plan;
+  }
+
+  void take_times(const Step& step, const PassShape& shape, const Plan& plan) {
+    std::vector<uint64_t> times(plan.launches.size());
+    check(driver().cuMemcpyDtoHAsync(times.data(), device_address(stamps()), times.size() * sizeof(uint64_t),
+                                     launcher_.stream()),
+          "return its times");
+    launcher_.wait();
+    add_to_profile(*profile_, program_, step, shape, std::span(plan.launches).first(times.size() - 1), times);
+  }
+
+  Program program_;
+  Memory weights_, last_drawn_;
+  Memory description_, workspace_, arrivals_, stamps_;
+  Pages pages_;
+  Launcher launcher_;
+  CUfunction copy_ = nullptr;
+  std::map<PassShape, ReadyPlan> plans_;
+  std::array<Flight, kStepsInFlight> flights_;
+  int64_t submitted_ = 0, collected_ = 0;
+  std::optional<std::vector<KernelTime>> profile_;
+  Traits traits_;
+};
+
+}  // namespace
+
+std::string probe() {
+  const Gpu& gpu = first_gpu();
+  return formatted("{}, {}, sm_{}, NVRTC {}", gpu.name, formatted_bytes(gpu.memory_bytes), gpu.target.architecture,
+                   make_compiler(gpu).version());
+}
+
+std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options) {
+  enter_context();
+  return std::make_unique<CudaBackend>(first_gpu(), std::move(graph), options);
+}
+
+}  // namespace ingot::cuda

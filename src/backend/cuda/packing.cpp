@@ -1,0 +1,191 @@
+#include "backend/cuda/packing.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "backend/cuda/kernels/arguments.cuh"
+#include "base/format.h"
+#include "base/half.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int kCodeExponent = 24;  // a kernel reads a code as an f16 that is 2 ^ this smaller
+constexpr int kLevelBias = 128;    // makes a table's levels, and sub-scales, unsigned
+
+bool has_tiles(const Codec& codec) {
+  return std::has_single_bit(static_cast<unsigned>(codec.group)) && codec.scale_group <= 256 &&
+         std::has_single_bit(static_cast<unsigned>(codec.scale_group)) && codec.bits != 7 && codec.zero_point >= 0 &&
+         (codec.table == nullptr || codec.bits <= 4);
+}
+
+int scale_bytes(const Codec& codec) { return codec.has_offset ? 8 : 4; }
+
+template <typename T>
+void put(std::byte* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+void keep_largest(float& largest, float value) {
+  if (std::isfinite(value)) largest = std::max(largest, std::fabs(value));
+}
+
+// What to take out of values so that the largest lies in [2^14, 2^15). With `extra` added, it must fit a float.
+int exponent_for(float largest, int extra) {
+  return largest == 0 ? 0 : std::clamp(std::ilogb(largest) - 14, -126, 127 - extra);
+}
+
+// Row g + 8 * half of a tile.
+struct TileRow {
+  std::byte* tile;
+  int g, half;
+};
+
+int pack_floats(const TileFormat& format, std::span<const float> weights, const TileRow& row) {
+  float largest = 0;
+  for (const float weight : weights) keep_largest(largest, weight);
+  const int exponent = exponent_for(largest, 0), chunk_bytes = format.chunk_bytes();
+  const float factor = std::ldexp(1.0F, -exponent);
+  for (unsigned column = 0; column < weights.size(); ++column) {
+    const unsigned step = column % kBlockColumns / 16, lane = row.g * 4 + column % 8 / 2;
+    std::byte* to = row.tile + column / kBlockColumns * chunk_bytes + step * 512 + lane * 16 + column % 16 / 8 * 8 +
+                    row.half * 4 + column % 2 * 2;
+    const float weight = weights[column] * factor;
+    const uint16_t high = f16_from_float(weight);
+    put(to, high);
+    if (format.parts() == 2) put(to + 4 * 512, f16_from_float(std::isinf(weight) ? 0 : weight - float_from_f16(high)));
+  }
+  return exponent;
+}
+
+// Adds kWidth bits, from bit `place`, of a row's 64 codes to a block's plane.
+template <int kWidth>
+void pack_plane(const uint8_t* codes, int place, const TileRow& row, std::byte* plane) {
+  constexpr int kLoadWords = std::min(4, kWidth);
+  for (int step = 0; step < 4; ++step) {
+    const int quad = 2 * step + row.half, word = quad / (8 / kWidth), shift = quad % (8 / kWidth) * kWidth;
+    for (int t = 0; t < 4; ++t) {
+      const uint8_t* own = codes + step * 16 + 2 * t;
+      const uint32_t bytes = own[0] | own[8] << 8 | own[1] << 16 | uint32_t{own[9]} << 24;
+      std::byte* to = plane + ((word / 4 * 32 + row.g * 4 + t) * kLoadWords + word % 4) * 4;
+      uint32_t bits = 0;
+      std::memcpy(&bits, to, sizeof bits);
+      put(to, bits | (bytes >> place & ((1U << kWidth) - 1) * 0x01010101U) << shift);
+    }
+  }
+}
+
+// A block has a plane for each set bit of the codes' width, the widest first.
+void pack_codes(const TileFormat& format, std::vector<uint8_t>& codes, const TileRow& row) {
+  const int bits = format.codec()->bits, chunk_blocks = format.chunk_columns() / kBlockColumns;
+  const int chunk_bytes = format.chunk_bytes();
+  codes.resize(round_up(codes.size(), kBlockColumns));
+  for (int block = 0; block < codes.size() / kBlockColumns; ++block) {
+    const uint8_t* own = &codes[block * kBlockColumns];
+    std::byte* planes = row.tile + block / chunk_blocks * chunk_bytes + block % chunk_blocks * 128 * bits;
+    if ((bits & 8) != 0) pack_plane<8>(own, 0, row, planes);
+    if ((bits & 4) != 0) pack_plane<4>(own, 0, row, planes);
+    if ((bits & 2) != 0) pack_plane<2>(own, bits & 4, row, planes + 128 * (bits & 4));
+    if ((bits & 1) != 0) pack_plane<1>(own, bits - 1, row, planes + 128 * (bits - 1));
+  }
+}
+
+// Calls visit(group, entry) with the row's entry for each of `count` groups of `columns`.
+template <typename Visit>
+void each_entry(const TileFormat& format, const TileRow& row, int at, int columns, int entry_bytes, int count,
+                Visit visit) {
+  const int per_chunk = format.chunk_columns() / columns, per_block = std::max(1, kBlockColumns / columns);
+  const int chunk_bytes = format.chunk_bytes();
+  std::byte* chunk = row.tile + at;
+  for (int group = 0; group < count; chunk += chunk_bytes) {
+    for (int first = 0; first < per_chunk; first += per_block) {
+      for (int i = 0; i < per_block && group < count; ++i)
+        visit(group++, chunk + (first * 8 + row.g * per_block + i) * entry_bytes);
+    }
+  }
+}
+
+int pack_scales(const TileFormat& format, const LoweredRows& lowered, const TileRow& row) {
+  const Codec& codec = *format.codec();
+  const int sub_groups = codec.scale_group / codec.group;
+  const int gain_bits = row.half == 1 && codec.bits == 4 && codec.table == nullptr ? 4 : 0;  // see kUpperGain
+  const float offset_factor = std::ldexp(1.0F, gain_bits - (codec.has_sub_scales() ? 0 : 8));
+  float largest = 0;
+  for (size_t i = 0; i < lowered.scales.size(); ++i) {
+    int sub_scale = 1;
+    for (int j = 0; codec.has_sub_scales() && j < sub_groups; ++j) {
+      sub_scale = std::max(sub_scale, std::abs(lowered.sub_scales[i * sub_groups + j]));
+    }
+    keep_largest(largest, lowered.scales[i] * sub_scale);
+    if (codec.has_offset) keep_largest(largest, lowered.offsets[i] * offset_factor);
+  }
+  const int exponent = exponent_for(largest, kCodeExponent);
+  const float factor = std::ldexp(1.0F, -exponent);
+  each_entry(format, row, format.scales_at(), codec.scale_group, scale_bytes(codec), lowered.scales.size(),
+             [&](int i, std::byte* entry) {
+               put(entry + 2 * row.half, f16_from_float(lowered.scales[i] * factor));
+               if (codec.has_offset)
+                 put(entry + 4 + 2 * row.half, f16_from_float(-lowered.offsets[i] * offset_factor * factor));
+             });
+  if (codec.has_sub_scales()) {
+    each_entry(format, row, format.sub_scales_at(), codec.group, scale_bytes(codec) / 2, lowered.sub_scales.size(),
+               [&](int i, std::byte* entry) {
+                 put<uint8_t>(entry + row.half, lowered.sub_scales[i] + kLevelBias);
+                 if (codec.has_offset) put(entry + 2 + row.half, lowered.sub_offsets[i]);
+               });
+  }
+  return exponent + kCodeExponent - gain_bits;
+}
+
+}  // namespace
+
+TileFormat::TileFormat(const StorageType& type)
+    : codec_(type.codec && has_tiles(*type.codec) ? type.codec : std::nullopt), parts_(&type == &kF32 ? 2 : 1) {}
+
+int TileFormat::chunk_columns() const { return std::max(kBlockColumns, codec_ ? codec_->scale_group : 0); }
+int TileFormat::chunks(int columns) const { return ceil_div(columns, chunk_columns()); }
+int TileFormat::scales_at() const { return chunk_columns() * kTileRows * codec_->bits / 8; }
+int TileFormat::sub_scales_at() const {
+  return scales_at() + chunk_columns() / codec_->scale_group * 8 * scale_bytes(*codec_);
+}
+
+int TileFormat::chunk_bytes() const {
+  if (!codec_) return parts_ * kTileRows * kBlockColumns * 2;
+  return sub_scales_at() + (codec_->has_sub_scales() ? chunk_columns() / codec_->group * 4 * scale_bytes(*codec_) : 0);
+}
+
+std::string TileFormat::name() const {
+  if (!codec_) return formatted("Floats<{}>", parts_);
+  std::string table;
+  if (codec_->table != nullptr) {
+    for (const uint32_t word : std::bit_cast<std::array<uint32_t, 4>>(*codec_->table)) {
+      table += formatted(", {:#x}U", word ^ kLevelBias * 0x01010101U);
+    }
+  }
+  return formatted("Coded<{}, {}, {}, {}, {}{}>", codec_->bits, table.empty() ? codec_->zero_point : kLevelBias,
+                   codec_->group, codec_->scale_group, codec_->has_offset, table);
+}
+
+void TilePacker::pack(const StorageType& type, int columns, std::span<const std::byte> stored,
+                      std::span<std::byte> tile, int8_t* exponents) {
+  const TileFormat format(type);
+  const int64_t row_bytes = type.bytes(columns);
+  std::ranges::fill(tile, std::byte{0});
+  for (int index = 0; index < stored.size() / row_bytes; ++index) {
+    const TileRow row{.tile = tile.data(), .g = index % 8, .half = index / 8};
+    const std::span<const std::byte> blocks = stored.subspan(index * row_bytes, row_bytes);
+    if (format.codec()) {
+      lower(type, blocks, lowered_);
+      pack_codes(format, lowered_.codes, row);
+      exponents[index] = pack_scales(format, lowered_, row);
+    } else {
+      floats_.resize(columns);
+      decode(type, blocks, floats_);
+      exponents[index] = pack_floats(format, floats_, row);
+    }
+  }
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,51 @@
+// Packs weights in the layout that kernels/tiles.cuh describes and reads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "quant/storage_type.h"
+
+namespace ingot::cuda {
+
+class TileFormat {
+ public:
+  explicit TileFormat(const StorageType& type);
+
+  // Absent for weights that are held as floats.
+  const std::optional<Codec>& codec() const { return codec_; }
+  int parts() const { return parts_; }
+  int chunk_columns() const;
+  int chunk_bytes() const;
+  int chunks(int columns) const;
+
+  // Within a chunk of codes.
+  int scales_at() const;
+  int sub_scales_at() const;
+
+  // The kernels' type for it: "Floats<1>".
+  std::string name() const;
+  bool operator==(const TileFormat&) const = default;
+
+ private:
+  std::optional<Codec> codec_;
+  int parts_;
+};
+
+// Holds buffers, so that a thread can use one for many tiles.
+class TilePacker {
+ public:
+  // `stored` is at most a tile's rows of `columns` weights. Fills `tile`, and each row's exponent.
+  void pack(const StorageType& type, int columns, std::span<const std::byte> stored, std::span<std::byte> tile,
+            int8_t* exponents);
+
+ private:
+  LoweredRows lowered_;
+  std::vector<float> floats_;
+};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,41 @@
+// Pages of keys and values. A page holds kPageTokens tokens of every layer in its page table.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/cuda/driver.h"
+#include "graph/graph.h"
+
+namespace ingot::cuda {
+
+// See kernels/cache.cuh for a layer's part.
+struct PageLayout {
+  PageLayout(const Graph& graph, CacheType cache_type);
+
+  CacheType type;
+  std::vector<int64_t> token_bytes;  // by slot
+  std::vector<int64_t> offsets;      // by slot
+  std::vector<int64_t> page_bytes;   // by page table
+};
+
+class Pages {
+ public:
+  explicit Pages(const PageLayout& layout);
+
+  // Allocates a page when it is first named. Null for kNoPage.
+  std::byte* address(int table, PageId page);
+
+ private:
+  struct Table {
+    int64_t page_bytes;
+    int slab_pages;
+    std::vector<Memory> slabs;
+  };
+
+  std::vector<Table> tables_;
+};
+
+}  // namespace ingot::cuda

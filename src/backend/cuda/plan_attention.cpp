@@ -1,0 +1,147 @@
+// Chooses attention's kernels.
+#include <algorithm>
+
+#include "backend/cuda/plan.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int kWarps = 8;
+constexpr int kWidestTensorHead = 256;  // a warp holds its queries and their sums in registers
+constexpr int kMostSplits = 32;
+
+class AttentionPlanner {
+ public:
+  AttentionPlanner(Planner& planner, const Attention& op)
+      : planner_(planner),
+        op_(op),
+        slot_(planner.graph.caches[op.cache]),
+        stores_(planner.node().inputs.size() > 1),
+        padded_key_(round_up(slot_.key_width, 16)),
+        padded_value_(round_up(slot_.value_width, 16)) {
+    const Weights& weights = planner.program.weights;
+    arguments_ = {.rows = planner.described(),
+                  .queries = planner.input(0),
+                  .keys = stores_ ? planner.input(1) : nullptr,
+                  .values = stores_ ? planner.input(2) : nullptr,
+                  .output = planner.output(),
+                  .page_offset = planner.program.page_layout.offsets[op.cache],
+                  .query = {weights.norm(op.query.norm), weights.turns(op.query.rotation)},
+                  .key = {weights.norm(op.key.norm), weights.turns(op.key.rotation)},
+                  .sink_logits = weights.vector(op.sink_logits),
+                  .tiles = planner.described<QueryTile>(planner.shape.query_tiles_at())};
+  }
+
+  void plan() {
+    if (is_f32() || std::max(padded_key_, padded_value_) > kWidestTensorHead) {
+      plan_plain();
+    } else if (planner_.shape.kind == Run::Kind::kPrompt) {
+      plan_prompt();
+    } else {
+      plan_generated();
+    }
+  }
+
+ private:
+  bool is_f32() const { return planner_.program.page_layout.type == CacheType::kF32; }
+  int64_t queries() const { return int64_t{planner_.rows()} * op_.heads; }
+  // Of a KeyTile, in kernels/flash.cuh.
+  int tile_bytes(int keys) const { return keys * (padded_key_ + padded_value_ + 16) * 2; }
+
+  Kernel kernel(const std::string& name) const {
+    return Kernel(name)
+        .define(is_f32() ? "using Element = float;" : "using Element = u16;")
+        .constant("kHeads", op_.heads)
+        .constant("kKeyHeads", slot_.heads)
+        .constant("kKeyWidth", slot_.key_width)
+        .constant("kValueWidth", slot_.value_width)
+        .constant("kWindow", slot_.window)
+        .constant("kPageTable", slot_.page_table)
+        .constant("kPageTokens", kPageTokens)
+        .constant("kScale", op_.scale)
+        .constant("kSoftCap", op_.soft_cap)
+        .constant("kSinks", op_.sink_logits.has_value())
+        .norm("QueryNorm", planner_.graph, op_.query.norm)
+        .norm("KeyNorm", planner_.graph, op_.key.norm)
+        .rotation("QueryRotation", op_.query.rotation)
+        .rotation("KeyRotation", op_.key.rotation);
+  }
+
+  // Prepares the queries too, if there is a place for them.
+  void store(std::string_view query_type) {
+    planner_.launch(kernel("attention_store")
+                        .define(formatted("using Query = {};", query_type))
+                        .constant("kStores", stores_)
+                        .constant("kPreparesQueries", prepares_queries_),
+                    {.grid = {planner_.rows(), 1, 1}, .threads = kWarps * 32}, arguments_);
+  }
+
+  void plan_plain() {
+    arguments_.prepared_queries = planner_.scratch<float>(queries() * padded_key_);
+    store("float");
+    planner_.launch(kernel("attention_plain").constant("kWarps", kWarps),
+                    {.grid = {planner_.rows(), op_.heads, 1},
+                     .threads = kWarps * 32,
+                     .shared_bytes = kWarps * round_up(slot_.value_width, 32) * 4},
+                    arguments_);
+  }
+
+  void plan_prompt() {
+    arguments_.prepared_queries = planner_.scratch<uint16_t>(queries() * padded_key_);
+    store("u16");
+    const int keys = padded_key_ + padded_value_ <= 256 ? 64 : 32;
+    planner_.launch(kernel("attention_prompt").constant("kTileKeys", keys),
+                    {.grid = {op_.heads, planner_.shape.query_tiles, 1},
+                     .threads = kPromptTileRows / 16 * 32,
+                     .shared_bytes = 2 * tile_bytes(keys)},
+                    arguments_);
+  }
+
+  void plan_generated() {
+    // A row of a longer run sees rows that other blocks prepare, so those are stored first.
+    const bool stores_first = stores_ && planner_.shape.long_runs;
+    prepares_queries_ = false;
+    if (stores_first) store("u16");
+
+    const Target& target = planner_.program.target;
+    const int group = op_.heads / slot_.heads, blocks = slot_.heads * ceil_div(group, 16);
+    const int most_splits = std::clamp(target.processors / blocks, 1, kMostSplits);
+    const int splits = std::min(most_splits, planner_.shape.spans);
+    // A second stage changes no bits. It pays if it costs little room, or each block has a processor and many keys.
+    const int all_blocks = planner_.rows() * blocks * splits;
+    const int room = target.shared_bytes / (all_blocks > blocks && all_blocks <= target.processors ? 1 : 2);
+    const int other_bytes = 16 * (padded_key_ + 8) * 2 + tile_bytes(1);
+    const int partial_bytes = round_up(std::min(group, 16) * (slot_.value_width + 2) * 4, 16);
+    const auto warp_bytes = [&](int stages) { return std::max(stages * tile_bytes(16), partial_bytes); };
+    const int warps = std::min<int>(
+        kWarps, std::bit_floor<unsigned>((target.shared_bytes - kStaticSharedBytes - other_bytes) / warp_bytes(1)));
+    const int stages = warps * warp_bytes(2) + other_bytes + kStaticSharedBytes <= room ? 2 : 1;
+    const int shared_bytes = warps * warp_bytes(stages) + other_bytes;
+    arguments_.partials = planner_.scratch<float>(queries() * splits * (slot_.value_width + 2));
+    arguments_.arrivals = planner_.arrivals(int64_t{planner_.rows()} * blocks);
+    planner_.launch(kernel("attention_generated")
+                        .constant("kStores", stores_ && !stores_first)
+                        .constant("kWarps", warps)
+                        .constant("kStages", stages)
+                        .constant("kLongestUnsplit", kLongestUnsplit)
+                        .constant("kLeastSpan", kLeastSpan)
+                        .constant("kMostSplits", most_splits)
+                        .constant("kSharedBytes", shared_bytes),
+                    {.grid = {blocks, splits, planner_.rows()}, .threads = warps * 32, .shared_bytes = shared_bytes},
+                    arguments_);
+  }
+
+  Planner& planner_;
+  const Attention& op_;
+  const CacheSlot& slot_;
+  bool stores_;
+  bool prepares_queries_ = true;
+  int padded_key_, padded_value_;
+  AttentionArguments arguments_{};
+};
+
+}  // namespace
+
+void plan_op(Planner& planner, const Attention& op) { AttentionPlanner(planner, op).plan(); }
+
+}  // namespace ingot::cuda

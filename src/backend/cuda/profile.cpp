@@ -1,0 +1,47 @@
+#include "backend/cuda/profile.h"
+
+#include <algorithm>
+
+namespace ingot::cuda {
+namespace {
+
+void add_work(KernelTime& time, const Program& program, const Step& step, const PassShape& shape, const Node& node) {
+  const Graph& graph = program.graph;
+  if (const auto* linear = std::get_if<Linear>(&node.op)) {
+    for (const Linear::Segment& segment : linear->segments) {
+      const Tensor& weight = graph.weights[segment.weight];
+      time.bytes += weight.bytes();
+      time.operations += 2.0 * weight.rows() * weight.columns() *
+                         (graph.values[node.outputs[0]].selected ? shape.outputs : shape.rows);
+    }
+  }
+  if (const auto* attention = std::get_if<Attention>(&node.op)) {
+    const CacheSlot& slot = graph.caches[attention->cache];
+    const auto seen = [&](int end, int rows) { return slot.window == 0 ? end : std::min(end, slot.window + rows - 1); };
+    for (const Run& run : step.runs) {
+      if (run.kind != shape.kind) continue;
+      time.bytes += seen(run.start + run.count, run.count) * program.page_layout.token_bytes[attention->cache];
+      for (int row = 1; row <= run.count; ++row) {
+        time.operations += 2.0 * seen(run.start + row, 1) * attention->heads * (slot.key_width + slot.value_width);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_to_profile(std::vector<KernelTime>& profile, const Program& program, const Step& step, const PassShape& shape,
+                    std::span<const Launch> launches, std::span<const uint64_t> stamps) {
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const Node* node = launches[i].node;
+    const std::string name = node == nullptr ? "draw" : describe(program.graph, *node);
+    auto time = std::ranges::find(profile, name, &KernelTime::name);
+    if (time == profile.end()) time = profile.insert(time, {.name = name});
+    time->seconds += (stamps[i + 1] - stamps[i]) * 1e-9;
+    if (i + 1 < launches.size() && launches[i + 1].node == node) continue;
+    ++time->calls;
+    if (node != nullptr) add_work(*time, program, step, shape, *node);
+  }
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,153 @@
+// What can be checked with no GPU: that kernels compile, fit their cards, and are cached safely.
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <set>
+
+#include <gtest/gtest.h>
+
+#include "backend/cuda/compiler.h"
+#include "backend/cuda/plan.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "support/seeded_graph.h"
+
+namespace ingot::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::SeededGraph;
+
+constexpr int kDriverVersion = 12090;
+// An A100, an RTX 4090, an H100 and an RTX 5090.
+const std::vector<Target> kTargets = {
+    {80, 108, 163 << 10}, {89, 128, 99 << 10}, {90, 132, 227 << 10}, {120, 170, 99 << 10}};
+
+class CudaCompiler : public ::testing::Test {
+ protected:
+  void SetUp() override { fs::remove_all(cache); }
+  void TearDown() override { fs::remove_all(cache); }
+
+  const fs::path cache = fs::path(::testing::TempDir()) / formatted("ingot-kernels-{}", getpid());
+};
+
+// The ops that a decoder fuses away, on odd sizes.
+ValueId unfused_ops(SeededGraph& g) {
+  const ValueId x = g.linear(g.norm(g.embed(203), 0, true), 120, kF32, true);
+  const ValueId y = g.rope(g.norm(x, 40), 60, 7, true);
+  return g.compute(Term::Op::kDivide, {y, g.compute(Term::Op::kRowSum, {y})});
+}
+
+std::vector<Launch> launches_of(const Program& program) {
+  std::vector<PassShape> shapes = usual_shapes(512);
+  shapes.push_back({.rows = 8, .outputs = 8, .long_runs = true});
+  std::vector<Launch> launches;
+  for (const PassShape& shape : shapes)
+    std::ranges::move(plan_pass(program, shape, {}).launches, std::back_inserter(launches));
+  return launches;
+}
+
+TEST_F(CudaCompiler, EveryKernelCompilesForEveryArchitecture) {
+  const Graph decoder =
+      testing::build([](SeededGraph& g) { return g.decoder({.type = &kQ4_K, .layers = 1, .window = 9}); });
+  const Graph unfused = testing::build(unfused_ops);
+  for (const Target& target : kTargets) {
+    const Program tuned(decoder, target, CacheType::kF16), exact(decoder, target, CacheType::kF32),
+        odd(unfused, target, CacheType::kF16);
+    std::map<std::string, Kernel> by_name = {{"copy", Kernel("copy")}};
+    for (const Program* program : {&tuned, &exact, &odd}) {
+      for (const Launch& launch : launches_of(*program)) by_name.emplace(launch.kernel.name(), launch.kernel);
+    }
+    EXPECT_EQ(by_name.size(), target.is_hopper() ? 15 : 14);
+    std::vector<Kernel> kernels;
+    for (const auto& [name, kernel] : by_name) kernels.push_back(kernel);
+    for (const std::string& cubin : Compiler(target.architecture, kDriverVersion, cache).compile(kernels)) {
+      EXPECT_TRUE(cubin.starts_with("\177ELF")) << "sm_" << target.architecture;
+    }
+  }
+}
+
+TEST_F(CudaCompiler, LinearsOfEveryTypeCompile) {
+  std::vector<Kernel> kernels;
+  for (const StorageType* type : storage_types()) {
+    const Graph graph = testing::build([&](SeededGraph& g) { return g.linear(g.embed(256), 40, *type); });
+    const Program program(graph, kTargets[2], CacheType::kF16);
+    kernels.push_back(plan_pass(program, {.rows = 8, .outputs = 8}, {}).launches.back().kernel);
+  }
+  EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), storage_types().size());
+}
+
+TEST_F(CudaCompiler, ADamagedCacheEntryIsAMiss) {
+  const Compiler compiler(80, kDriverVersion, cache);
+  const std::vector kernels = {Kernel("copy")};
+  const auto compiles = [&](const std::string& expected) {
+    bool compiled = false;
+    EXPECT_EQ(compiler.compile(kernels, [&](const Progress&) { compiled = true; })[0], expected);
+    return compiled;
+  };
+  const std::string cubin = compiler.compile(kernels)[0];
+  EXPECT_FALSE(compiles(cubin));
+
+  const fs::path path = fs::directory_iterator(cache)->path();
+  std::string flipped = read_text_file(path);
+  flipped[flipped.size() - 100] ^= 1;
+  for (const std::string& damaged : {flipped, flipped.substr(0, 5)}) {
+    std::ofstream(path, std::ios::binary) << damaged;
+    EXPECT_TRUE(compiles(cubin));
+    EXPECT_FALSE(compiles(cubin));
+  }
+}
+
+TEST_F(CudaCompiler, WithoutAnNvrtcForTheCardTheErrorSaysWhatToInstall) {
+  try {
+    const Compiler compiler(999, kDriverVersion, cache);
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_NE(std::string_view(error.what()).find("install the CUDA 12 toolkit"), std::string_view::npos);
+  }
+}
+
+// The layers of a large model, whose weights are never read.
+Graph large_decoder(const StorageType& type, int width, int head_width) {
+  return testing::build([&](SeededGraph& g) {
+    int count = 0;
+    const auto matrix = [&](int rows, int columns) {
+      return g.matrix({.name = std::to_string(count++), .type = &type, .shape = {rows, columns}});
+    };
+    const auto linear = [&](ValueId x, int rows) {
+      return g.add(Linear{.segments = {{matrix(rows, g.width(x))}}}, {x});
+    };
+    ValueId x = g.add(Embed{.table = matrix(128256, width)}, {});
+    const Attention attention{.cache = g.cache({2, head_width, head_width}), .heads = 32};
+    x = linear(g.add(attention, {linear(x, 32 * head_width), linear(x, 2 * head_width), linear(x, 2 * head_width)}),
+               width);
+    x = linear(g.compute(Term::Op::kMultiply, {linear(x, width * 7 / 2), linear(x, width * 7 / 2)}), width);
+    return linear(x, 128256);
+  });
+}
+
+TEST(CudaPlan, LargeModelsFitEveryCardsSharedMemory) {
+  for (const StorageType* type : storage_types()) {
+    for (const auto& [width, head_width] : {std::pair(1024, 64), {4096, 128}, {8192, 256}}) {
+      for (const Target& target : kTargets) {
+        const Program program(large_decoder(*type, width, head_width), target, CacheType::kF16);
+        for (const Launch& launch : launches_of(program)) {
+          EXPECT_LE(launch.geometry.shared_bytes + 512, target.shared_bytes) << launch.kernel.source();
+        }
+      }
+    }
+  }
+}
+
+TEST(CudaPlan, PackedWeightsAreWithinThreePercentOfTheFiles) {
+  for (const StorageType* type : storage_types()) {
+    const Graph graph = large_decoder(*type, 2048, 64);
+    int64_t stored = 0;
+    for (const Tensor& weight : graph.weights) stored += weight.bytes();
+    EXPECT_LT(Weights(graph).bytes(), stored * 1.03) << type->name;
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cuda

@@ -1,0 +1,159 @@
+// The paths that only a GPU has, and that the shared tests' sizes do not reach.
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "support/backend_test.h"
+
+namespace ingot::testing {
+namespace {
+
+using enum Term::Op;
+constexpr Run::Kind kGenerated = Run::Kind::kGenerated, kPrompt = Run::Kind::kPrompt;
+
+// Both sides of a product keep 11 bits, which costs 0.03%. The worst row has a few times that.
+constexpr double kHalfRounding = 0.002;
+
+using Gpu = BackendTest;
+INSTANTIATE_TEST_SUITE_P(, Gpu, ::testing::Values("cuda"), [](const auto& info) { return info.param; });
+
+using Script = std::function<std::vector<float>(Driver&)>;
+
+double error_of(const Graph& graph, const Script& script) {
+  Driver actual("cuda", graph), expected("reference", graph);
+  return relative_error(script(actual), script(expected), graph.output_width());
+}
+
+void append(std::vector<float>& to, const std::vector<float>& values) {
+  to.insert(to.end(), values.begin(), values.end());
+}
+
+// A type whose blocks are seeds, from which every field of its codec is drawn.
+template <const Codec& kCodec>
+const StorageType kSeededType = {.name = "seeded",
+                                 .block_values = kCodec.scale_group,
+                                 .block_bytes = 4,
+                                 .codec = kCodec,
+                                 .unpack = [](std::span<const std::byte> blocks, LoweredRows& out) {
+                                   constexpr int kGroups = kCodec.scale_group / kCodec.group;
+                                   for (size_t block = 0; block < blocks.size() / 4; ++block) {
+                                     uint64_t state = reinterpret_cast<const uint32_t*>(blocks.data())[block];
+                                     const auto next = [&](int count) {
+                                       return static_cast<int>((state = mix_bits(state + 1)) % count);
+                                     };
+                                     for (int i = 0; i < kCodec.scale_group; ++i)
+                                       out.codes[block * kCodec.scale_group + i] = next(1 << kCodec.bits);
+                                     out.scales[block] = (next(2000) - 1000) * 0x1p-40F;  // far below f16's range
+                                     if (kCodec.has_offset)
+                                       out.offsets[block] = out.scales[block] * (1 << kCodec.bits) / 2;
+                                     for (int i = 0; kCodec.has_sub_scales() && i < kGroups; ++i) {
+                                       out.sub_scales[block * kGroups + i] = next(64) - 32;
+                                       if (kCodec.has_offset) out.sub_offsets[block * kGroups + i] = next(16);
+                                     }
+                                   }
+                                 }};
+
+constexpr std::array<int8_t, 16> kLevels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+constexpr ScaleFormat kWide = ScaleFormat::kF32;
+constexpr Codec kTwoBits{.bits = 2, .group = 16, .scale_group = 256, .scale_format = kWide, .has_offset = true};
+constexpr Codec kThreeBits{.bits = 3, .zero_point = 4, .group = 16, .scale_group = 256, .scale_format = kWide};
+constexpr Codec kTable{.bits = 4, .group = 16, .scale_group = 16, .scale_format = kWide, .table = &kLevels};
+constexpr Codec kAffine{.bits = 6, .group = 128, .scale_group = 128, .scale_format = kWide, .has_offset = true};
+constexpr Codec kUntiled{.bits = 7, .zero_point = 64, .group = 64, .scale_group = 64, .scale_format = kWide};
+
+TEST_P(Gpu, CodecsThatNoFileTypeHasYetMatch) {
+  for (const StorageType* type : {&kSeededType<kTwoBits>, &kSeededType<kThreeBits>, &kSeededType<kTable>,
+                                  &kSeededType<kAffine>, &kSeededType<kUntiled>}) {
+    const Recipe recipe = [&](SeededGraph& g) {
+      std::vector<std::byte> seeds(type->bytes(50 * 768));
+      std::ranges::generate(seeds, [random = std::mt19937()]() mutable { return static_cast<std::byte>(random()); });
+      const ValueId y =
+          g.add(Linear{.segments = {{g.matrix(tensor_from_bytes("codes", *type, {50, 768}, seeds))}}}, {g.embed(768)});
+      return g.rope(y, 50);
+    };
+    EXPECT_LT(error(recipe), kHalfRounding) << type->codec->bits << " bits";
+  }
+}
+
+TEST_P(Gpu, WideLinearsMatchForEveryCountOfRows) {
+  const Graph graph = build([](SeededGraph& g) {
+    const ValueId x = g.embed(576), h = g.norm(x);
+    const ValueId gated = g.compute(kMultiply, {g.linear(h, 2304, kQ5_0, true), g.linear(h, 2304, kQ5_0)});
+    return g.linear(g.rope(g.compute(kAdd, {x, g.linear(gated, 576, kQ6_K)}), 64), 50257, kQ8_0);
+  });
+  const Script script = [](Driver& driver) {
+    std::vector<float> outputs = driver.feed({{0, 1100, kPrompt, 3}});
+    for (const int rows : {1, 5, 13, 37}) append(outputs, driver.feed({{0, rows, kGenerated}}));
+    return outputs;
+  };
+  EXPECT_LT(error_of(graph, script), kHalfRounding);
+}
+
+TEST_P(Gpu, ActivationsPastTheRangeOfF16Match) {
+  const Recipe recipe = [](SeededGraph& g) {
+    return g.rope(g.linear(g.add(Embed{.table = g.matrix(g.random_tensor(kF32, {kSeededVocabulary, 960}, 1e12F))}, {}),
+                           34, kBF16),
+                  34);
+  };
+  EXPECT_LT(error(recipe), kHalfRounding);
+}
+
+Graph attention(int heads, const CacheSlot& slot) {
+  return build([&](SeededGraph& g) {
+    const int width = slot.key_width;
+    const Attention op{.cache = g.cache(slot), .heads = heads, .scale = 2 / std::sqrt(static_cast<float>(width))};
+    return g.add(op, {g.rope(g.embed(heads * width), width), g.rope(g.embed(slot.heads * width), width),
+                      g.embed(slot.heads * slot.value_width)});
+  });
+}
+
+TEST_P(Gpu, SplitContextsMatchAndKeepTheirBitsInAnyBatch) {
+  const Script alone = [](Driver& driver) {
+    std::vector<float> outputs = driver.feed({{0, 1278, kPrompt, 300}});
+    append(outputs, driver.outputs(0, 1, 4));
+    return outputs;
+  };
+  for (const auto& [heads, slot] :
+       {std::pair<int, CacheSlot>(4, {2, 128, 128}), {20, {1, 24, 40, 700}}, {1, {1, 288, 64}}}) {
+    const Graph graph = attention(heads, slot);
+    EXPECT_LT(error_of(graph, alone), 2 * kHalfRounding) << heads << " heads";
+
+    Driver single("cuda", graph), crowded("cuda", graph);
+    std::vector<float> outputs = crowded.feed({{1, 2500, kPrompt, 0}, {0, 1278, kPrompt, 300}});
+    append(outputs, crowded.feed({{1, 1, kGenerated, 0}, {0, 4, kGenerated}}));
+    EXPECT_TRUE(outputs == alone(single)) << heads << " heads";
+  }
+}
+
+TEST_P(Gpu, DrawsFromALargeVocabularyAreTheHosts) {
+  const Graph graph = build([](SeededGraph& g) { return g.linear(g.embed(32), 151937, kQ8_0); });
+  const std::vector<Draw> draws = {
+      {}, {1}, {0.7F, 40}, {1, 3000}, {0.3F, 0, 0.9F}, {1, 0, 0.01F}, {1, 0, 1, 0.3F}, {2, 900, 0.5F, 0.05F}};
+  Driver logits("cuda", graph), tokens("cuda", graph);
+  for (int index = 0; index < 8 * draws.size(); index += 8) {
+    const Draw& draw = draws[index / 8];
+    const std::vector<float> rows = logits.feed({{0, 8, kGenerated}});
+    std::vector<Token> expected(8);
+    for (int row = 0; row < 8; ++row) {
+      expected[row] =
+          draw_token(std::span(rows).subspan(row * graph.output_width(), graph.output_width()), draw, index + row);
+    }
+    EXPECT_EQ(tokens.run(tokens.next_step({{0, 8, kGenerated, 8, draw}})).tokens, expected) << "draw " << index / 8;
+  }
+}
+
+TEST_P(Gpu, WeightsThatDoNotFitSayWhatToDo) {
+  const Graph graph = build([](SeededGraph& g) {
+    return g.add(Embed{.table = g.matrix({.name = "vast", .type = &kF32, .shape = {1 << 22, 1 << 18}})}, {});
+  });
+  try {
+    open_backend("cuda", graph, {});
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Error::Kind::kOutOfMemory);
+    EXPECT_NE(std::string_view(error.what()).find("smaller quantisation"), std::string_view::npos);
+  }
+}
+
+}  // namespace
+}  // namespace ingot::testing
