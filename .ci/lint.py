@@ -55,7 +55,9 @@ def tidy(sources: list[Path], toolchain: Path) -> bool:
 
     def check(source: Path) -> bool:
         command = commands[str(source.resolve())]
-        flags = [*command[1 : command.index("-o")], *system]
+        flags = [flag for flag in command[1 : command.index("-o")] if not flag.startswith("-munroll")] + system
+        if "-include" in flags:  # GCC's precompiled headers
+            del flags[flags.index("-include") : flags.index("-include") + 2]
         stamp = passed / fingerprint(source, flags)
         if not stamp.exists():
             result = subprocess.run(["clang-tidy", "--quiet", source, "--", *flags], capture_output=True, text=True)

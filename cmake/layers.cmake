@@ -1,9 +1,25 @@
+# Parsing these takes half of a typical file's time. The linter reads each file without them.
+set(INGOT_PRECOMPILED_HEADERS
+    <algorithm> <chrono> <cmath> <filesystem> <format> <functional> <map> <memory> <mutex> <optional> <ranges> <set>
+    <span> <string> <thread> <unordered_map> <variant> <vector> <nlohmann/json.hpp>)
+
+# For code far from any hot path. On x86 -O2 implies two more flags, without which -O1 could not use those headers.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-munroll-only-small-loops INGOT_HAS_UNROLL_FLAG)
+add_compile_options($<$<BOOL:${INGOT_HAS_UNROLL_FLAG}>:-munroll-only-small-loops>)
+set(INGOT_QUICK_COMPILE -O1 $<$<BOOL:${INGOT_HAS_UNROLL_FLAG}>:-mvzeroupper>)
+
 # ingot_layer(NAME LIBRARIES...) makes the library ingot_NAME from the sources under the current folder.
 function(ingot_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(ingot_${name} STATIC ${sources})
   target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(ingot_${name} PUBLIC ${ARGN})
+  if(name STREQUAL base)
+    target_precompile_headers(ingot_base PRIVATE ${INGOT_PRECOMPILED_HEADERS})
+  else()
+    target_precompile_headers(ingot_${name} REUSE_FROM ingot_base)
+  endif()
   set_property(GLOBAL APPEND PROPERTY INGOT_LAYERS ingot_${name})
 endfunction()
 

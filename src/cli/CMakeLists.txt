@@ -5,5 +5,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 get_property(layers GLOBAL PROPERTY INGOT_LAYERS)
 add_executable(ingot ${sources})
 target_link_libraries(ingot PRIVATE ${layers} CLI11::CLI11 PkgConfig::libedit)
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS
-                                                        INGOT_VERSION="${PROJECT_VERSION}")
+target_compile_options(ingot PRIVATE ${INGOT_QUICK_COMPILE})
+target_precompile_headers(ingot REUSE_FROM ingot_base)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}")

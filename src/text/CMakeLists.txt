@@ -7,4 +7,4 @@ target_link_libraries(ingot_text PRIVATE PCRE2::8BIT simdjson::simdjson utf8proc
 
 # The interpreter is far from any hot path, and is quicker to compile so.
 file(GLOB jinja_sources CONFIGURE_DEPENDS jinja/*.cpp)
-set_source_files_properties(${jinja_sources} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${jinja_sources} PROPERTIES COMPILE_OPTIONS "${INGOT_QUICK_COMPILE}")

@@ -64,7 +64,7 @@ TEST_P(Damage, EveryTruncationIsRefused) {
 }
 
 TEST_P(Damage, CorruptionIsRefusedOrStaysWithinTheFile) {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);
   int refused = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     std::string bytes = whole();
