@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "backend/devices.h"
+#include "base/error.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_path.h"
 
@@ -16,6 +17,24 @@ Model::Model(const std::string& name, ModelOptions options) : options_(std::move
 Engine& Model::engine() {
   if (!engine_) engine_ = open_engine(blueprint_, options_.engine);
   return *engine_;
+}
+
+const Tokenizer& Model::tokenizer() {
+  if (!tokenizer_) tokenizer_.emplace(*checkpoint_);
+  return *tokenizer_;
+}
+
+bool Model::has_chat_template() {
+  if (!chat_template_) {
+    chat_template_ = options_.chat_template ? ChatTemplate::from_file(*options_.chat_template, checkpoint_.get())
+                                            : ChatTemplate::from_checkpoint(*checkpoint_);
+  }
+  return chat_template_.has_value();
+}
+
+const ChatTemplate& Model::chat_template() {
+  if (!has_chat_template()) fail("{} has no chat template; --chat-template gives it one", checkpoint_->path.string());
+  return *chat_template_;
 }
 
 Outcome Model::run(Request request, const std::function<bool()>& interrupted) {

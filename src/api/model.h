@@ -7,6 +7,8 @@
 #include <string>
 
 #include "engine/open_engine.h"
+#include "text/chat/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace ingot {
 
@@ -29,6 +31,11 @@ class Model {
   const Blueprint& blueprint() const { return blueprint_; }
   Engine& engine();
 
+  // These too are read when first asked for, and throw if the model has none.
+  const Tokenizer& tokenizer();
+  const ChatTemplate& chat_template();
+  bool has_chat_template();
+
   // Runs the engine until this request ends, and throws if it fails. `interrupted` is asked between steps.
   Outcome run(Request request, const std::function<bool()>& interrupted = {});
 
@@ -37,6 +44,8 @@ class Model {
   std::shared_ptr<const Checkpoint> checkpoint_;
   Blueprint blueprint_;
   std::unique_ptr<Engine> engine_;
+  std::optional<Tokenizer> tokenizer_;
+  std::optional<ChatTemplate> chat_template_;
 };
 
 }  // namespace ingot

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "cli/progress_bar.h"
 
 namespace ingot::cli {
 namespace {
@@ -51,6 +52,7 @@ std::vector<Argument> ModelArguments::shared() {
 ModelOptions ModelArguments::options() const {
   ModelOptions options{.architecture = architecture_, .chat_template = chat_template_};
   options.engine = {.device = device_, .threads = threads_.value_or(0), .context = context_};
+  options.engine.on_progress = progress_bar();
   if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
   if (memory_) options.engine.memory = parse_memory(*memory_);
   return options;

@@ -1,0 +1,28 @@
+// A chat: messages that grow by a turn at a time. The engine's cache spares it computing the earlier turns again.
+#pragma once
+
+#include "api/completion.h"
+
+namespace ingot {
+
+class Conversation {
+ public:
+  Conversation(Model& model, const std::optional<std::string>& system);
+
+  // If this throws, the conversation is as it was. An interrupted answer is kept as far as it got.
+  Completion ask(const std::string& question, const CompletionOptions& options);
+  // Keeps only the system message.
+  void clear() { messages_.resize(opening_); }
+
+ private:
+  struct Message {
+    std::string role;
+    std::string content;
+  };
+
+  Model& model_;
+  std::vector<Message> messages_;
+  size_t opening_ = 0;
+};
+
+}  // namespace ingot

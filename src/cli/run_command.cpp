@@ -1,0 +1,132 @@
+// `ingot run`: a chat, or one answer.
+#include <algorithm>
+
+#include "api/conversation.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/model_arguments.h"
+#include "cli/sampling_arguments.h"
+#include "cli/terminal.h"
+
+namespace ingot::cli {
+namespace {
+
+constexpr std::string_view kHelp = "Ctrl-C stops an answer, /clear starts afresh, and /exit or Ctrl-D leaves.";
+
+std::string_view finish_reason(Outcome::Reason reason) {
+  switch (reason) {
+    case Outcome::Reason::kStopped: return "stop";
+    case Outcome::Reason::kMaxTokens: return "length";
+    case Outcome::Reason::kContextFull: return "context";
+    default: return "interrupted";
+  }
+}
+
+Json to_json(const Completion& completion) {
+  return {{"text", completion.text},
+          {"tokens", completion.tokens},
+          {"finish_reason", finish_reason(completion.outcome.reason)},
+          {"prompt_tokens", completion.prompt_tokens},
+          {"cached_tokens", completion.outcome.cached_tokens},
+          {"first_token_seconds", completion.first_token_seconds},
+          {"decode_tokens_per_second", completion.decode_tokens_per_second}};
+}
+
+class RunCommand final : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> own = {
+        {"-p,--prompt", &prompt_, "Answer this, and leave"},
+        {"-f,--file", &file_, "Answer the text of this file, and leave"},
+        {"-n,--max-tokens", &max_tokens_, "The most tokens in an answer (default: until it ends)"},
+        {"--system", &system_, "The system message"},
+        {"--raw", &raw_, "Continue the text as it is, with no chat template"},
+        {"--stop", &stops_, "End an answer before this text; may be repeated"},
+        {"--json", &json_, "Print each answer as one JSON object"},
+    };
+    std::ranges::copy(sampling_.arguments(), std::back_inserter(own));
+    return model_arguments_.around(own);
+  }
+
+  void run() override {
+    if (prompt_ && file_) fail("give --prompt or --file, not both");
+    if (file_) prompt_ = read_text_file(*file_);
+    ModelOptions options = model_arguments_.options();
+    options.engine.idle_histories = 2;  // the last turn, and a snapshot of it
+    Model model(model_arguments_.name(), options);
+    if (!raw_ && !system_ && !model.has_chat_template()) {
+      tell("This model has no chat template, so it will continue your text.");
+      raw_ = true;
+    }
+    if (raw_ && system_) fail("--system needs a chat, and --raw has none");
+    options_ = {sampling_.sampling(model.checkpoint()), max_tokens_.value_or(Request::kUnlimited), stops_, raw_};
+    if (!json_) options_.on_text = print;
+    validate(options_.sampling, model.blueprint().graph.output_width());
+    model.tokenizer();
+    Conversation conversation(model, system_);
+    return prompt_ ? answer(model, conversation, *prompt_) : chat(model, conversation);
+  }
+
+ private:
+  void answer(Model& model, Conversation& conversation, const std::string& text) {
+    const Completion completion =
+        raw_ ? complete(model, model.tokenizer().encode(text), options_) : conversation.ask(text, options_);
+    print(json_ ? json_text(to_json(completion)) + "\n" : "\n");
+    if (completion.outcome.reason == Outcome::Reason::kContextFull) {
+      tell(formatted("The answer was cut short: it filled the context of {} tokens.", model.engine().limits().context));
+    }
+    if (is_interactive() && !json_) {
+      tell(formatted("\x1b[2m{} tokens, {:.1f} a second\x1b[0m\n", completion.tokens.size(),
+                     completion.decode_tokens_per_second));
+    }
+  }
+
+  void chat(Model& model, Conversation& conversation) {
+    Engine& engine = model.engine();
+    if (is_interactive()) {
+      tell(formatted("{}\n{}; a context of {} tokens\n{}\n", model_arguments_.name(),
+                     engine.backend().traits().description, engine.limits().context, kHelp));
+    }
+    options_.interrupted = InterruptCatcher::take;
+    LineReader reader;
+    while (const std::optional<std::string> line = reader.read("> ")) {
+      if (*line == "/exit" || *line == "/quit") return;
+      if (*line == "/clear") {
+        conversation.clear();
+      } else if (*line == "/help") {
+        tell(kHelp);
+      } else if (!line->empty()) {
+        take_turn(model, conversation, *line);
+      }
+    }
+  }
+
+  // A person can put a refused message right, so their chat goes on. A script's ends.
+  void take_turn(Model& model, Conversation& conversation, const std::string& line) {
+    const InterruptCatcher catcher;
+    try {
+      answer(model, conversation, line);
+      ++options_.sampling.draw.seed;  // so that asking again after /clear gets another answer
+    } catch (const Error& error) {
+      if (!is_interactive() || error.kind() == Error::Kind::kSystem) throw;
+      tell(
+          formatted("{}{}\n", error.what(), error.kind() == Error::Kind::kContextFull ? "; /clear starts afresh" : ""));
+    }
+  }
+
+  ModelArguments model_arguments_;
+  SamplingArguments sampling_;
+  std::optional<std::string> prompt_, file_, system_;
+  std::optional<int> max_tokens_;
+  std::vector<std::string> stops_;
+  bool raw_ = false, json_ = false;
+  CompletionOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace ingot::cli
