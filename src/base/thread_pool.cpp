@@ -27,6 +27,7 @@ void relax() {
 ThreadPool::ThreadPool(int threads)
     : size_(threads == 0 ? usable_cores() : threads), oversubscribed_(size_ > std::ssize(allowed_processors())) {
   require_between("threads", size_, 1, kMaxThreads);
+  shares_ = std::vector<Share>(size_);
   try {
     for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
@@ -42,7 +43,7 @@ void ThreadPool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::share(int count, const void* context, Function function) {
+void ThreadPool::run_loop(int count, const void* context, Function function) {
   if (count <= 0) return;
   if (count == 1 || size_ == 1) return function(context, 0, count, 0);
 
@@ -50,7 +51,10 @@ void ThreadPool::share(int count, const void* context, Function function) {
   context_ = context;
   function_ = function;
   unfinished_.store(count, std::memory_order_relaxed);
-  claims_.store(static_cast<uint64_t>(count) << 32, std::memory_order_release);
+  const auto start_of = [&](uint64_t thread) { return (count * thread + size_ - 1) / size_; };
+  for (int thread = 0; thread < size_; ++thread) {
+    shares_[thread].claims.store(start_of(thread + 1) << 32 | start_of(thread), std::memory_order_release);
+  }
   ++loops_started_;
   loops_started_.notify_all();
   take_tasks(0);
@@ -69,13 +73,26 @@ void ThreadPool::serve(int thread) {
 }
 
 void ThreadPool::take_tasks(int thread) {
+  // The caller tries every share. A worker takes steps that double, so that ending a loop is not quadratic in threads.
+  int done = 0;
+  for (int distance = 0; distance < size_; distance += thread == 0 ? 1 : std::max(1, distance)) {
+    done += drain(shares_[(thread + distance) % size_], thread);
+  }
+  if (done > 0 && unfinished_.fetch_sub(done) == done) {
+    ++loops_ended_;
+    loops_ended_.notify_one();
+  }
+}
+
+// Returns how many tasks it ran.
+int ThreadPool::drain(Share& share, int thread) {
   const auto unclaimed = [](uint64_t claims) {
     return static_cast<int64_t>(claims >> 32) - static_cast<uint32_t>(claims);
   };
   int done = 0;
-  for (int64_t left; (left = unclaimed(claims_.load(std::memory_order_relaxed))) > 0;) {
-    const int64_t wanted = std::max<int64_t>(1, left / (2 * size_));
-    const uint64_t claims = claims_.fetch_add(wanted, std::memory_order_acquire);
+  for (int64_t left; (left = unclaimed(share.claims.load(std::memory_order_relaxed))) > 0;) {
+    const int64_t wanted = std::max<int64_t>(1, left / 3);
+    const uint64_t claims = share.claims.fetch_add(wanted, std::memory_order_acquire);
     const int count = std::min(wanted, unclaimed(claims));
     if (count <= 0) break;
     const int begin = static_cast<uint32_t>(claims);
@@ -86,10 +103,7 @@ void ThreadPool::take_tasks(int thread) {
     }
     done += count;
   }
-  if (done > 0 && unfinished_.fetch_sub(done) == done) {
-    ++loops_ended_;
-    loops_ended_.notify_one();
-  }
+  return done;
 }
 
 void ThreadPool::await_change(const std::atomic<int32_t>& value, int32_t old) const {

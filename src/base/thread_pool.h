@@ -11,7 +11,8 @@ namespace ingot {
 
 constexpr int kMaxThreads = 1024;
 
-// Threads claim ranges that shrink as a loop nears its end, so fast and slow cores finish together. A loop ends when
+// Each thread has a contiguous share of a loop, which keeps its prefetching and its cache useful. It claims that in
+// shrinking ranges and then helps with the shares of others, so fast and slow cores finish together. A loop ends when
 // its tasks are done, and waits for no thread that holds none: one that is asleep or descheduled costs nothing.
 class ThreadPool {
  public:
@@ -27,7 +28,7 @@ class ThreadPool {
   // throws the first exception that any threw. One loop runs at a time.
   template <typename Work>
   void run_ranges(int count, const Work& work) {
-    share(count, &work, [](const void* context, int begin, int end, int thread) {
+    run_loop(count, &work, [](const void* context, int begin, int end, int thread) {
       (*static_cast<const Work*>(context))(begin, end, thread);
     });
   }
@@ -44,9 +45,16 @@ class ThreadPool {
   using Function = void (*)(const void* context, int begin, int end, int thread);
   static constexpr size_t kCacheLine = 64;
 
-  void share(int count, const void* context, Function function);
+  // The end of its tasks in the high half, and the first unclaimed in the low. A claim reads both at once, so a thread
+  // that comes late claims from whichever loop is then running.
+  struct alignas(kCacheLine) Share {
+    std::atomic<uint64_t> claims = 0;
+  };
+
+  void run_loop(int count, const void* context, Function function);
   void serve(int thread);
   void take_tasks(int thread);
+  int drain(Share& share, int thread);
   void await_change(const std::atomic<int32_t>& value, int32_t old) const;
   void stop();
 
@@ -57,14 +65,12 @@ class ThreadPool {
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 
-  // The count of tasks in the high half, and the first unclaimed in the low. A claim reads both at once, so a thread
-  // that comes late claims from whichever loop is then running.
-  alignas(kCacheLine) std::atomic<uint64_t> claims_ = 0;
+  std::vector<Share> shares_;  // by thread
+  alignas(kCacheLine) std::atomic<int32_t> loops_started_ = 0;
   const void* context_ = nullptr;
   Function function_ = nullptr;
-  std::atomic<int32_t> unfinished_ = 0;
-  alignas(kCacheLine) std::atomic<int32_t> loops_started_ = 0;
-  alignas(kCacheLine) std::atomic<int32_t> loops_ended_ = 0;
+  alignas(kCacheLine) std::atomic<int32_t> unfinished_ = 0;
+  std::atomic<int32_t> loops_ended_ = 0;
 };
 
 }  // namespace ingot

@@ -65,16 +65,19 @@ class AttentionOperation final : public Operation {
   void run(const Call& call) override {
     const std::vector<Range> visible = visible_ranges(call.step);
     const std::vector<QueryBlock> blocks = plan_blocks(call.step, visible);
-    if (call.inputs.size() > 1) {
+    const auto is_long = [](const QueryBlock& block) { return block.segments().size() > 1; };
+    const bool by_segment =
+        blocks.size() < kEnoughBlocksAThread * machine_.pool.size() && std::ranges::any_of(blocks, is_long);
+    // A block that is alone in reading its keys can store them itself, which saves a barrier.
+    const bool stores = call.inputs.size() > 1;
+    const bool stores_first = by_segment || blocks.size() > slot_.heads * call.step.runs.size();
+    if (stores && stores_first) {
       machine_.for_each(blocks.size(), [&](int block, Workspace& workspace) { store(call, blocks[block], workspace); });
     }
-    const bool is_long =
-        std::ranges::any_of(blocks, [](const QueryBlock& block) { return block.segments().size() > 1; });
-    if (is_long && blocks.size() < kEnoughBlocksAThread * machine_.pool.size()) {
-      return attend_by_segment(call, blocks, visible);
-    }
+    if (by_segment) return attend_by_segment(call, blocks, visible);
     machine_.for_each(blocks.size(), [&](int index, Workspace& workspace) {
       const QueryBlock& block = blocks[index];
+      if (stores && !stores_first) store(call, block, workspace);
       const EncodedRows queries = prepare_queries(call, block, workspace);
       const PartialRows partial{workspace.partial.reserve(partial_size(block)), value_columns_};
       finish(call, block, workspace, [&](int segment) {
@@ -126,6 +129,9 @@ class AttentionOperation final : public Operation {
   }
 
   void store(const Call& call, const QueryBlock& block, Workspace& workspace) const {
+    cache_.prefetch(op_.cache, *block.run, block.first_index, block.head);
+    call.inputs[1].prefetch(block.rows, columns_of(block, slot_.key_width));
+    call.inputs[2].prefetch(block.rows, columns_of(block, slot_.value_width));
     for (int row = block.rows.begin; row < block.rows.end; ++row) {
       cache_.store(op_.cache, *block.run, block.first_index + row - block.rows.begin, block.head,
                    key_.run(call.inputs[1], row, block.head, slot_.key_width, workspace),
@@ -134,6 +140,7 @@ class AttentionOperation final : public Operation {
   }
 
   EncodedRows prepare_queries(const Call& call, const QueryBlock& block, Workspace& workspace) const {
+    call.inputs[0].prefetch(block.rows, columns_of(block, group_ * slot_.key_width));
     EncodedRows queries{.format = &cache_.product().input(), .rows = rows_of(block), .columns = slot_.key_width};
     queries.data = workspace.queries.reserve(queries.bytes());
     for (int i = 0; i < queries.rows; ++i) {
@@ -148,6 +155,7 @@ class AttentionOperation final : public Operation {
   // Merges `partial_of(segment)` for each of the block's segments, and writes the output.
   template <typename PartialOf>
   void finish(const Call& call, const QueryBlock& block, Workspace& workspace, const PartialOf& partial_of) const {
+    call.outputs[0].prefetch(block.rows, columns_of(block, group_ * slot_.value_width));
     const PartialRows total{workspace.total.reserve(partial_size(block)), value_columns_};
     std::fill_n(total.data, partial_size(block), 0.0F);
     for (int i = 0; i < rows_of(block); ++i) {
@@ -203,6 +211,7 @@ class AttentionOperation final : public Operation {
             .keys = block.keys};
   }
 
+  static Range columns_of(const QueryBlock& block, int width) { return {block.head * width, (block.head + 1) * width}; }
   int rows_of(const QueryBlock& block) const { return block.rows.size() * group_; }
   int head_of(const QueryBlock& block, int row) const { return block.head * group_ + row % group_; }
   int64_t partial_size(const QueryBlock& block) const {

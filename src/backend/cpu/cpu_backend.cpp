@@ -25,6 +25,9 @@ int efficient_rows(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, is_experts) ? 1024 : 256;
 }
 
+// Rows that are a power of two apart would all fall in the same few sets of the cache.
+int padded_width(int width) { return round_up(width, kPadding) | kPadding; }
+
 std::string describe_processor(int threads, Target target) {
   return formatted("{}, {} thread{}, {}", processor_name(), threads, threads == 1 ? "" : "s", target.name);
 }
@@ -85,7 +88,7 @@ class CpuBackend final : public HostBackend {
     const size_t selected_rows = output_rows(step).size();
     const auto rows_of = [&](const Value& value) { return value.selected ? selected_rows : step.rows.size(); };
     for (size_t index = 0; index < buffers_.size(); ++index) {
-      buffers_[index].reserve(rows_of(plan_.buffers[index]) * plan_.buffers[index].width);
+      buffers_[index].reserve(rows_of(plan_.buffers[index]) * padded_width(plan_.buffers[index].width));
     }
     cache_.begin_step(step);
     states_.begin_step(step);
@@ -105,8 +108,11 @@ class CpuBackend final : public HostBackend {
 
   void locate(std::span<const ValueId> values, std::vector<Rows>& rows) const {
     rows.clear();
-    for (const ValueId value : values)
-      rows.push_back({buffers_[plan_.buffer_of[value]].data(), graph_.values[value].width});
+    for (const ValueId value : values) {
+      const int width = graph_.values[value].width;
+      rows.push_back(
+          {buffers_[plan_.buffer_of[value]].data(), width, value == graph_.output ? width : padded_width(width)});
+    }
   }
 
   void run_node(size_t index, const Call& call) {

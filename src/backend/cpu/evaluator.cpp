@@ -45,12 +45,18 @@ void Evaluator::run(std::span<const Rows> inputs, const Rows& output, const Regi
   workspace.operands.resize(instructions_.size());
   for (Region strip = region; strip.rows.begin < region.rows.end; strip.rows.begin += strip_rows) {
     strip.rows.end = std::min(strip.rows.begin + strip_rows, region.rows.end);
+    const Range next_rows{strip.rows.end, std::min(strip.rows.end + strip_rows, region.rows.end)};
+    output.prefetch(next_rows, region.columns);
+    for (const auto& [term, vector] : instructions_) {
+      if (term.op == kInput && inputs[term.index].width == output.width)
+        inputs[term.index].prefetch(next_rows, region.columns);
+    }
     for (size_t i = 0; i < instructions_.size(); ++i) {
       workspace.operands[i] =
           compute(instructions_[i], inputs, output.width, strip, workspace.operands, slots + i * slot_size);
     }
     kernels_.copy(workspace.operands.back(), strip.stride, strip.rows.size(), strip.columns.size(),
-                  output[strip.rows.begin] + strip.columns.begin, output.width);
+                  output[strip.rows.begin] + strip.columns.begin, output.stride);
     if (strip.results != nullptr) strip.results += strip_rows * strip.stride;
   }
 }
@@ -73,7 +79,7 @@ const float* Evaluator::compute(const Instruction& instruction, std::span<const 
       break;
     case kInput:
       if (const Rows& input = inputs[term.index]; input.width == width) {
-        kernels_.copy(input[strip.rows.begin] + strip.columns.begin, width, rows, columns, slot, strip.stride);
+        kernels_.copy(input[strip.rows.begin] + strip.columns.begin, input.stride, rows, columns, slot, strip.stride);
       } else {
         const int spread = width / input.width;
         for (int row = 0; row < rows; ++row) {

@@ -58,7 +58,7 @@ class HeadLinearOperation final : public Operation {
     projection_.run(bands_, [&](const Band& band, int /*output*/, const Region& region, Workspace& /*workspace*/) {
       float* out = output[region.rows.begin % call.rows] + band.matrix * (output.width / heads_) + region.columns.begin;
       machine_.kernels.copy(region.results, region.stride, region.rows.size(), region.columns.size(), out,
-                            output.width);
+                            output.stride);
     });
   }
 

@@ -48,6 +48,7 @@ void PackedMatrix::multiply(int matrix, Range panel_range, const EncodedRows& in
                          .columns = std::min(chunk_columns, columns - column),
                          .input = input.at(chunk, input_rows.begin),
                          .rows = row_count,
+                         .input_is_cold = row_count > kFewRows,
                          .results = results + done * product->panel_rows(),
                          .result_stride = width,
                          .accumulate = chunk > 0});

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -18,6 +19,13 @@ constexpr T divide_up(T value, std::type_identity_t<T> divisor) {
 template <typename T>
 constexpr T round_up(T value, std::type_identity_t<T> multiple) {
   return divide_up(value, multiple) * multiple;
+}
+
+inline void prefetch_bytes(const void* data, int64_t size) {
+  for (int64_t offset = 0; offset < size; offset += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(data) + offset);
+    asm volatile("");  // or the compiler may drop a loop that does nothing else
+  }
 }
 
 class Mapping {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backend/cpu/machine.h"
+#include "backend/cpu/matrix.h"
 #include "backend/step.h"
 #include "graph/graph.h"
 
@@ -19,8 +20,16 @@ class Weights;
 struct Rows {
   float* data = nullptr;
   int width = 0;
+  int stride = width;
 
-  float* operator[](int row) const { return data + int64_t{row} * width; }
+  float* operator[](int row) const { return data + int64_t{row} * stride; }
+
+  // The processor does not foresee short pieces of long rows.
+  void prefetch(Range rows, Range columns) const {
+    for (int row = rows.begin; row < rows.end; ++row) {
+      prefetch_bytes((*this)[row] + columns.begin, columns.size() * sizeof(float));
+    }
+  }
 };
 
 struct Call {

@@ -45,6 +45,11 @@ void PagedCache::begin_step(const Step& step) {
   }
 }
 
+void PagedCache::prefetch(SlotId slot, const Run& run, int32_t index, int head) const {
+  const int64_t size = layout(slot).key_panel_bytes;
+  prefetch_bytes(this->head(slot, run, index, head) + index % kPageTokens / product_.panel_rows() * size, size);
+}
+
 void PagedCache::store(SlotId slot, const Run& run, int32_t index, int head, std::span<const float> key,
                        std::span<const float> value, Workspace& workspace) const {
   std::byte *keys = this->head(slot, run, index, head), *values = keys + layout(slot).values;

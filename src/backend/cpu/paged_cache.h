@@ -39,6 +39,8 @@ class PagedCache {
     return tables_[place.table].pages[page] + place.offset + head * place.layout.size;
   }
 
+  // What storing at `index` will write: a key touches most lines of its panel.
+  void prefetch(SlotId slot, const Run& run, int32_t index, int head) const;
   void store(SlotId slot, const Run& run, int32_t index, int head, std::span<const float> key,
              std::span<const float> value, Workspace& workspace) const;
 

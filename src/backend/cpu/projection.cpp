@@ -10,7 +10,7 @@ namespace {
 
 // A chunk of this many rows of input, and a tile of results, share L2.
 constexpr int kMaxBandRows = 256;
-constexpr int kTileFloats = kMaxBandRows * 64;
+constexpr int kTileFloats = kMaxBandRows * 128;
 constexpr int kMaxTileColumns = 512;
 
 }  // namespace

@@ -71,6 +71,7 @@ class ConvolutionOperation final : public Recurrence {
       float* result = workspace.results.reserve(kColumns);
       std::vector<const float*> window(taps_);
       for (int row = rows.begin; row < rows.end; ++row) {
+        call.inputs[0].prefetch({row + 1, std::min(row + 2, rows.end)}, columns);
         for (int tap = 0; tap < taps_; ++tap) window[tap] = input(row - taps_ + 1 + tap);
         kernels_.convolve(window, &weights_[columns.begin], stride_, std::span(result, columns.size()));
         epilogue_.run(call.inputs, call.outputs[0], {{row, row + 1}, columns, result, 0, kColumns}, workspace);
@@ -111,16 +112,19 @@ class DeltaRuleOperation final : public Recurrence {
     for_each_strip(call.step, [&](int strip, Range rows, float* state, Workspace& /*workspace*/) {
       const int head = strip / head_strips, first = strip % head_strips * kStripColumns;
       const int column = head * op_.value_width + first;
+      const int columns = std::min(kStripColumns, op_.value_width - first),
+                value_column = input.width - output.width + column;
+      input.prefetch(rows, {value_column, value_column + columns});
       kernels_.delta_rule({.state = state,
                            .key_width = op_.key_width,
                            .rows = rows.size(),
-                           .columns = std::min(kStripColumns, op_.value_width - first),
+                           .columns = columns,
                            .queries_and_keys = pairs[op_.key_head(head) * call.rows + rows.begin],
                            .gates = gates + head * call.rows + rows.begin,
-                           .values = input[rows.begin] + input.width - output.width + column,
-                           .value_stride = input.width,
+                           .values = input[rows.begin] + value_column,
+                           .value_stride = input.stride,
                            .out = output[rows.begin] + column,
-                           .out_stride = output.width});
+                           .out_stride = output.stride});
     });
   }
 

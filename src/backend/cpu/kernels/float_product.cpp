@@ -121,8 +121,10 @@ HWY_NOINLINE void multiply_tile(const Block& block) {
 template <typename Format, int kPanels, int kRows>
 HWY_INLINE void multiply_rows(Block& block) {
   for (; block.rows >= kRows; block.rows -= kRows) {
+    constexpr int kInputBytes = kRows * Format::kInput.chunk_bytes;
+    if (block.input_is_cold) prefetch_bytes(block.input + kInputBytes, kInputBytes);
     multiply_tile<Format, kRows, kPanels>(block);
-    block.input += kRows * Format::kInput.chunk_bytes;
+    block.input += kInputBytes;
     block.results += kRows * block.result_stride;
     block.lookahead = 0;  // the first tile has prefetched it all
   }
@@ -164,6 +166,7 @@ class FloatProduct final : public Product {
       Block part = block;
       part.weights += panel * block.panel_stride;
       part.results += panel * kPanelRows;
+      part.input_is_cold &= panel == 0;
       const bool two = block.rows <= kTwoPanelRows && panel + 2 <= block.panels;
       two ? multiply_rows<Format, 2, kTwoPanelRows>(part) : multiply_rows<Format, 1, kTileRows>(part);
       panel += two ? 2 : 1;

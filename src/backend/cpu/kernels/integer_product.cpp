@@ -124,7 +124,7 @@ class IntegerProduct final : public Product {
         expand_offsets_(codec_, chunk + layout.offsets, chunk + layout.sub_offsets, block.columns, repeats_, offsets);
       }
       if (!streams) unpack_(codec_, chunk + layout.codes, groups, unpacked);
-      run_tiles(streams, block.rows, layout.size,
+      run_tiles(streams, panel == 0 && block.input_is_cold, block.rows, layout.size,
                 {.codes = streams ? chunk + layout.codes : unpacked,
                  .scales = scales,
                  .offsets = offsets,
@@ -139,18 +139,18 @@ class IntegerProduct final : public Product {
 
  private:
   // Each tile prefetches its rows' share of the upcoming chunk, so that memory is never idle and never flooded.
-  HWY_INLINE void run_tiles(bool streams, int rows, int chunk_bytes, Tile tile) const {
+  HWY_INLINE void run_tiles(bool streams, bool input_is_cold, int rows, int chunk_bytes, Tile tile) const {
     const int bytes_a_row = divide_up(chunk_bytes, rows);
     const int bytes_a_group = divide_up(bytes_a_row, tile.groups);
     for (const Tiles::Choice& choice : (streams ? *streaming_tiles_ : unpacked_tiles_).choices) {
       for (; rows >= choice.rows; rows -= choice.rows) {
         const int share = choice.rows * bytes_a_row;
-        if (!streams) {
-          for (int offset = 0; offset < share; offset += kCacheLine) __builtin_prefetch(tile.upcoming + offset);
-        }
+        if (!streams) prefetch_bytes(tile.upcoming, share);
+        const int input_bytes = choice.rows * input().chunk_bytes;
+        if (input_is_cold) prefetch_bytes(tile.input + input_bytes, input_bytes);
         tile.upcoming_stride = choice.rows * bytes_a_group;
         choice.multiply(tile);
-        tile.input += choice.rows * input().chunk_bytes;
+        tile.input += input_bytes;
         tile.results += choice.rows * tile.result_stride;
         tile.upcoming += share;
       }

@@ -24,7 +24,8 @@ struct Block {
   int columns = 0;
   const std::byte* input = nullptr;  // [rows, InputFormat::chunk_bytes]
   int rows = 0;
-  float* results = nullptr;  // [rows, panels * panel_rows], aligned
+  bool input_is_cold = false;  // may be beyond L2, so the first panel's tiles prefetch it for each other
+  float* results = nullptr;    // [rows, panels * panel_rows], aligned
   ptrdiff_t result_stride = 0;
   bool accumulate = false;  // carries on from what `results` holds
 };
