@@ -9,8 +9,7 @@ TOOLS = $(eval TOOLS := $(call environment,build))$(TOOLS)
 ORACLE = $(eval ORACLE := $(call environment,oracle))$(ORACLE)
 LINT = $(eval LINT := $(call environment,lint))$(LINT)
 
-ninja = CCACHE_BASEDIR="$(CURDIR)" CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime \
-  CCACHE_DEPEND=1 PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
+ninja = PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
 
 .PHONY: ingot run test unit-tests pytest lint format lock clean
 

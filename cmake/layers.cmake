@@ -3,6 +3,13 @@ set(INGOT_PRECOMPILED_HEADERS
     <algorithm> <chrono> <cmath> <filesystem> <format> <functional> <map> <memory> <mutex> <optional> <ranges> <set>
     <span> <string> <thread> <unordered_map> <variant> <vector> <nlohmann/json.hpp>)
 
+# GCC never writes the same precompiled header twice. The .sum file stands in for it, so that checkouts share ccache.
+function(ingot_precompile target)
+  target_precompile_headers(${target} PRIVATE ${INGOT_PRECOMPILED_HEADERS} ${ARGN})
+  file(CONFIGURE OUTPUT CMakeFiles/${target}.dir/cmake_pch.hxx.gch.sum
+       CONTENT "${INGOT_TOOLCHAIN} ${INGOT_PRECOMPILED_HEADERS} ${ARGN}")
+endfunction()
+
 # For code far from any hot path. On x86 -O2 implies two more flags, without which -O1 could not use those headers.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-munroll-only-small-loops INGOT_HAS_UNROLL_FLAG)
@@ -16,7 +23,7 @@ function(ingot_layer name)
   target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(ingot_${name} PUBLIC ${ARGN})
   if(name STREQUAL base)
-    target_precompile_headers(ingot_base PRIVATE ${INGOT_PRECOMPILED_HEADERS})
+    ingot_precompile(ingot_base)
   else()
     target_precompile_headers(ingot_${name} REUSE_FROM ingot_base)
   endif()
