@@ -25,6 +25,7 @@ Json examine(const Model& model, bool with_plan) {
     bytes_by_type[std::string(weight.type->name)] += weight.bytes();
   }
   Json report = {{"family", blueprint.family},
+                 {"task", task_name(blueprint.purpose.task)},
                  {"parameters", parameters},
                  {"vocabulary", blueprint.vocabulary},
                  {"weight_bytes", weight_bytes(blueprint.graph)},

@@ -74,10 +74,14 @@ Binding::Binding(const Checkpoint& checkpoint) : is_gguf_(checkpoint.format == C
   for (const auto& [name, tensor] : checkpoint.tensors) tensors_[name] = &tensor;
 }
 
-void Binding::rename(const std::string& prefix, const std::string& replacement) {
+void Binding::rename(const std::string& part, const std::string& replacement) {
+  if (is_gguf_) return;
   std::map<std::string, const Tensor*> renamed;
   for (const auto& [name, tensor] : tensors_) {
-    const std::string new_name = name.starts_with(prefix) ? replacement + name.substr(prefix.size()) : name;
+    std::string new_name = name;
+    if (const size_t at = ("." + name).find("." + part); at != std::string::npos) {
+      new_name.replace(at, part.size(), replacement);
+    }
     if (!renamed.emplace(new_name, tensor).second) {
       fail("tensors {} and {} mean the same", tensor->name, renamed[new_name]->name);
     }

@@ -25,8 +25,8 @@ class Binding {
  public:
   explicit Binding(const Checkpoint& checkpoint);
 
-  // Reads names that begin with `prefix` as beginning with `replacement`.
-  void rename(const std::string& prefix, const std::string& replacement);
+  // Replaces the first `part` that begins a name or follows a dot in it. A GGUF's names stay as they are.
+  void rename(const std::string& part, const std::string& replacement);
   // In these three, * stands for a layer's or an expert's number, and a module's name covers its weight and bias.
   void name_in_gguf(const std::string& name, const std::string& gguf_name) { gguf_names_[name] = gguf_name; }
   void lay_out_in_gguf(const std::string& name, GgufLayout layout) { layouts_[name] = std::move(layout); }

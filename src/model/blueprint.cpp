@@ -44,15 +44,55 @@ const Document& find_document(const Checkpoint& checkpoint) {
        joined(known));
 }
 
-// The fewest rows of any table with this index, which no token or position may reach.
-int table_rows(const Graph& graph, Embed::Index index) {
-  int64_t rows = std::numeric_limits<int>::max();
-  for (const Node& node : graph.nodes) {
+// No token or position may reach the end of a table that it indexes.
+void fit_to_tables(Blueprint& blueprint) {
+  blueprint.vocabulary = std::numeric_limits<int>::max();
+  for (const Node& node : blueprint.graph.nodes) {
     const auto* embed = std::get_if<Embed>(&node.op);
-    if (embed != nullptr && embed->index == index && embed->axis == 0)
-      rows = std::min(rows, graph.weights[embed->table].rows());
+    if (embed == nullptr) continue;
+    int& position_limit = blueprint.bidirectional && embed->axis > 0 ? blueprint.token_types : blueprint.max_context;
+    int& limit = embed->index == Embed::Index::kToken ? blueprint.vocabulary : position_limit;
+    limit = std::min<int64_t>(limit, blueprint.graph.weights[embed->table].rows());
   }
-  return rows;
+}
+
+// Which of its three outputs a document has set.
+std::pair<Purpose::Task, ValueId> read_output(const language::Interpreter& interpreter) {
+  using enum Purpose::Task;
+  for (const auto& [task, name] : {std::pair{kEmbed, "embedding"}, std::pair{kRerank, "relevance"}}) {
+    if (const auto output = interpreter.global(name); output.exists()) {
+      if (interpreter.global("logits").exists()) fail("it sets both 'logits' and '{}'", name);
+      return {task, output.as<language::Activation>().id};
+    }
+  }
+  return {kGenerate, interpreter.global("logits").as<language::Activation>().id};
+}
+
+Purpose read_purpose(const language::Interpreter& interpreter, Purpose::Task task) {
+  if (task == Purpose::Task::kGenerate) return {};
+  Purpose purpose{.task = task,
+                  .pooling = pooling_named(interpreter.global("pooling").as<std::string>()),
+                  .normalized = interpreter.global("normalized").is_true()};
+  if (const auto prompts = interpreter.global("prompts"); prompts.exists()) {
+    for (const auto& [name, prompt] : prompts.as<language::Dictionary>().entries) {
+      if (prompt.exists()) purpose.prompts[name] = prompt.as<std::string>();
+    }
+  }
+  if (const auto name = interpreter.global("default_prompt"); name.exists()) {
+    purpose.default_prompt = purpose.prompt_named(name.as<std::string>());
+  }
+  return purpose;
+}
+
+void check(const Blueprint& blueprint) {
+  const int outputs = blueprint.graph.output_width();
+  if (blueprint.max_context <= 0) fail("its context cannot be {} tokens", blueprint.max_context);
+  if (blueprint.purpose.task == Purpose::Task::kGenerate && outputs > blueprint.vocabulary) {
+    fail("it has {} logits but only {} embeddings", outputs, blueprint.vocabulary);
+  }
+  if (blueprint.purpose.task == Purpose::Task::kRerank && outputs != 1) {
+    fail("it is a classifier with {} labels, but a reranker gives one score", outputs);
+  }
 }
 
 Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
@@ -64,24 +104,23 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
   language::define_op_functions(interpreter);
   language::define_mixer_functions(interpreter);
   const auto audit_config = language::define_config(interpreter, checkpoint);
+  interpreter.define("bidirectional", false);
   interpreter.run(document);
   audit_config();
   binding.audit();
 
   Blueprint blueprint{.family = std::filesystem::path(document.file).stem().string()};
   within(document.file, [&] {
-    blueprint.graph = std::move(builder).finish(interpreter.global("logits").as<language::Activation>().id);
+    const auto [task, output] = read_output(interpreter);
+    blueprint.graph = std::move(builder).finish(output);
+    blueprint.purpose = read_purpose(interpreter, task);
     blueprint.max_context = interpreter.global("context").integer();
     blueprint.bidirectional = interpreter.global("bidirectional").is_true();
     if (const auto length = interpreter.global("stretch_after"); length.exists())
       blueprint.stretch_after = length.integer();
   });
-  blueprint.vocabulary = table_rows(blueprint.graph, Embed::Index::kToken);
-  blueprint.max_context = std::min(blueprint.max_context, table_rows(blueprint.graph, Embed::Index::kPosition));
-  if (blueprint.max_context <= 0) fail("its context cannot be {} tokens", blueprint.max_context);
-  if (blueprint.graph.output_width() > blueprint.vocabulary) {
-    fail("it has {} logits but only {} embeddings", blueprint.graph.output_width(), blueprint.vocabulary);
-  }
+  fit_to_tables(blueprint);
+  check(blueprint);
   return blueprint;
 }
 

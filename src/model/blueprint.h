@@ -7,6 +7,7 @@
 #include <string>
 
 #include "graph/graph.h"
+#include "model/purpose.h"
 
 namespace ingot {
 
@@ -16,9 +17,11 @@ struct Checkpoint;
 struct Blueprint {
   std::string family;
   Graph graph;
+  Purpose purpose;
   int vocabulary = 0;                                   // token ids are below it
   int max_context = 0;                                  // what it was trained for
   bool bidirectional = false;                           // every row sees the whole prompt, and nothing is generated
+  int token_types = std::numeric_limits<int>::max();    // if so, a row's second position is its type, below this
   int stretch_after = std::numeric_limits<int>::max();  // all rows of a longer sequence are stretched: see Rotation
 };
 

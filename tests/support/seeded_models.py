@@ -26,12 +26,15 @@ TOKENS = np.random.default_rng(7).integers(3, VOCABULARY, 150).tolist()
 @torch.no_grad()
 def randomise(model, seed=0):
     generator = torch.Generator().manual_seed(seed)
-    for name, weight in model.named_parameters():
+    learnt_buffers = [(name, buffer) for name, buffer in model.named_buffers() if name in model.state_dict()]
+    for name, weight in [*model.named_parameters(), *learnt_buffers]:
         noise = torch.randn(weight.shape, generator=generator)
         if weight.dim() == 1:
             # Norms' gains start at 1, or at 0 where the model adds 1 itself; other vectors keep their own offsets.
             weight.add_(0.3 * noise)
-        elif "embed" in name or ".wte." in name or ".wpe." in name:
+        elif "experts.gate_up_proj" in name and model.config.model_type == "gpt_oss":
+            weight.copy_(4 * noise / weight.shape[-2] ** 0.5)  # enough to meet its clamp
+        elif ("embed" in name and "embed_out" not in name) or ".wte." in name or ".wpe." in name:
             weight.copy_(noise)
         else:
             weight.copy_(noise / weight.shape[-1] ** 0.5)
@@ -47,6 +50,17 @@ def seeded_model(model_type, base=SMALL, auto=AutoModelForCausalLM, **settings):
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, **json.loads(json.dumps({**base, **settings})))
     return randomise(auto.from_config(config, attn_implementation="eager", dtype=torch.float32).eval())
+
+
+def byte_tokenizer():
+    """A token for each byte, and then the control tokens of a chat."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({letter: index for index, letter in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
+    return tokenizer
 
 
 def edit_config(folder, remove=(), **changes):

@@ -20,10 +20,10 @@ Object range(Interpreter& interpreter, Arguments& arguments) {
   return numbers;
 }
 
-Object refuse(Arguments& arguments) {
+std::string joined_text(Arguments& arguments, std::string_view separator) {
   std::vector<std::string> words;
   std::ranges::transform(arguments.take_rest(), std::back_inserter(words), &Object::text);
-  fail("{}", joined(words, " "));
+  return joined(words, separator);
 }
 
 }  // namespace
@@ -31,7 +31,9 @@ Object refuse(Arguments& arguments) {
 void define_basic_functions(Interpreter& interpreter) {
   interpreter.define("pi", std::numbers::pi);
   interpreter.define_function("range", std::bind_front(range, std::ref(interpreter)));
-  interpreter.define_function("refuse", refuse);
+  interpreter.define_function("text", [](Arguments& arguments) { return joined_text(arguments, ""); });
+  interpreter.define_function("refuse",
+                              [](Arguments& arguments) -> Object { fail("{}", joined_text(arguments, " ")); });
   interpreter.define_function("len", [&](Arguments& arguments) {
     const List items = items_of(arguments.take("list"));
     interpreter.charge(items.size());

@@ -13,6 +13,10 @@ namespace {
 Object flattened(const Json& config) {
   Json flat = config.is_object() ? config : Json::object();
   if (const Json* text = find_member(config, "text_config"); text != nullptr && text->is_object()) flat.update(*text);
+  // Either level can tie the head.
+  if (const Json* tied = find_member(config, "tie_word_embeddings"); tied != nullptr && *tied == true) {
+    flat["tie_word_embeddings"] = true;
+  }
   return object_from_json(flat, "config");
 }
 
@@ -28,6 +32,18 @@ Object with_entry(const Object& dictionary, const std::string& path, const Objec
     entry = with_entry(inner, path.substr(key.size() + 1), value);
   }
   return result;
+}
+
+Object side_file(Interpreter& interpreter, const Checkpoint& checkpoint, Arguments& arguments) {
+  const std::string name = arguments.take("name").as<std::string>();
+  const std::filesystem::path path = name;
+  if (path.has_root_path() || std::ranges::count(path, "..") > 0 || path.extension() != ".json" ||
+      name.find('\0') != std::string::npos) {
+    fail("'{}' is not a JSON file within the checkpoint's folder", name);
+  }
+  const auto file = checkpoint.find_file(name);
+  interpreter.charge(1000 + (file ? std::filesystem::file_size(*file) : 0));
+  return object_from_json(checkpoint.read_json(name), name);
 }
 
 class GgufKeys {
@@ -70,6 +86,7 @@ std::function<void()> define_config(Interpreter& interpreter, const Checkpoint& 
   const bool is_gguf = checkpoint.format == Checkpoint::Format::kGguf;
   interpreter.define("is_gguf", is_gguf);
   interpreter.define("config", is_gguf ? Dictionary{"config"} : flattened(checkpoint.config));
+  interpreter.define_function("side_file", std::bind_front(side_file, std::ref(interpreter), std::cref(checkpoint)));
   interpreter.define_function("gguf_keys", [&interpreter, keys](Arguments& arguments) {
     const Object names = arguments.take("names");
     for (const auto& [path, key] : names.as<Dictionary>().entries) {

@@ -12,7 +12,8 @@ void define_basic_functions(Interpreter& interpreter);
 // `weights`, the declarations of how it is laid out, and views of tensors.
 void define_tensor_functions(Interpreter& interpreter, Binding& binding);
 
-// `config`, and the declarations of how GGUF spells it. Returns the audit, which throws for a key that none named.
+// `config`, how GGUF spells it, and the folder's other settings. Returns the audit, which throws for a GGUF key that no
+// declaration named.
 std::function<void()> define_config(Interpreter& interpreter, const Checkpoint& checkpoint);
 
 // The ops of a plain transformer.

@@ -11,14 +11,10 @@ WeightId take_vector(Interpreter& interpreter, Arguments& arguments, std::string
   return interpreter.graph().vector(arguments.take(name).weights().weight);
 }
 
-// From a tensor or a list of numbers.
 std::optional<WeightId> take_optional_vector(Interpreter& interpreter, Arguments& arguments, std::string_view name) {
   const Object given = arguments.take(name, Object());
   if (given.get<Missing>() != nullptr) return std::nullopt;
-  if (given.get<List>() == nullptr) return interpreter.graph().vector(given.weights().weight);
-  const std::vector<float> values = given.floats();
-  interpreter.charge(values.size());
-  return interpreter.graph().vector(tensor_from_floats(interpreter.derived_name(name), {std::ssize(values)}, values));
+  return interpreter.graph().vector(given.weights().weight);
 }
 
 Linear::Segment segment_of(Interpreter& interpreter, const Object& object) {

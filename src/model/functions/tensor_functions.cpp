@@ -102,12 +102,30 @@ void define_view(Interpreter& interpreter, const std::string& name,
 
 // Decoded only as rows are read.
 Tensor widened(const Tensor& tensor) {
+  if (tensor.type == &kF32) return tensor;
   const auto read_rows = [tensor](int64_t first_row, std::span<std::byte> out) {
     std::vector<float> values(out.size() / sizeof(float));
     tensor.read_floats(first_row, values);
     std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
   };
   return {tensor.name, &kF32, std::string(kF32.name), tensor.shape, read_rows};
+}
+
+// One size may be -1, for whatever the others leave.
+Shape shape_for(const Tensor& tensor, const List& sizes) {
+  Shape shape;
+  int64_t left = tensor.rows() * tensor.columns();
+  for (const Object& size : sizes) {
+    shape.push_back(size.integer());
+    if (shape.back() == -1 && std::ranges::count(shape, -1) == 1) continue;
+    if (shape.back() <= 0 || left % shape.back() != 0) {
+      fail("tensor {} has shape [{}], and cannot take the shape {}", tensor.name, joined(tensor.shape),
+           Object(sizes).text());
+    }
+    left /= shape.back();
+  }
+  std::ranges::replace(shape, -1, left);
+  return shape;
 }
 
 void define_views(Interpreter& interpreter) {
@@ -117,7 +135,7 @@ void define_views(Interpreter& interpreter) {
   define_view(interpreter, "exact", [](const Tensor& tensor, Arguments&) { return widened(tensor); });
   define_view(interpreter, "reshape", [](const Tensor& tensor, Arguments& arguments) {
     const Object sizes = arguments.take("shape");
-    return reshaped(tensor, row_numbers(sizes, tensor.rows() * tensor.columns() + 1));
+    return reshaped(tensor, shape_for(tensor, sizes.as<List>()));
   });
   interpreter.define_function("with_bias", [](Arguments& arguments) {
     return Weights{arguments.take("weight").weights().weight, arguments.take("bias").weights().weight};
@@ -134,6 +152,12 @@ Object values(Interpreter& interpreter, Arguments& arguments) {
   List numbers;
   for (const double value : tensor.floats()) numbers.emplace_back(value);
   return numbers;
+}
+
+Object vector(Interpreter& interpreter, Arguments& arguments) {
+  const std::vector<float> values = arguments.take("numbers").floats();
+  interpreter.charge(values.size());
+  return Weights{tensor_from_floats(interpreter.derived_name("vector"), {std::ssize(values)}, values)};
 }
 
 GgufLayout take_layout(Arguments& arguments) {
@@ -154,9 +178,9 @@ GgufLayout take_layout(Arguments& arguments) {
 
 void define_declarations(Interpreter& interpreter, Binding& binding) {
   interpreter.define_function("rename", [&](Arguments& arguments) {
-    const Object prefix = arguments.take("prefix"), replacement = arguments.take("replacement");
+    const Object part = arguments.take("part"), replacement = arguments.take("replacement");
     interpreter.charge(10'000 * replacement.size());
-    binding.rename(prefix.as<std::string>(), replacement.as<std::string>());
+    binding.rename(part.as<std::string>(), replacement.as<std::string>());
     return Object();
   });
   interpreter.define_function("ignore", [&](Arguments& arguments) {
@@ -194,7 +218,12 @@ void define_tensor_functions(Interpreter& interpreter, Binding& binding) {
   define_views(interpreter);
   interpreter.define_function("stack", std::bind_front(stack, std::ref(interpreter)));
   interpreter.define_function("split", std::bind_front(split, std::ref(interpreter)));
+  interpreter.define_function("take_rows", [&](Arguments& arguments) {
+    const Weights weights = arguments.take("weights").weights();
+    return take_rows(interpreter, weights, row_numbers(arguments.take("rows"), row_count(weights.weight)));
+  });
   interpreter.define_function("values", std::bind_front(values, std::ref(interpreter)));
+  interpreter.define_function("vector", std::bind_front(vector, std::ref(interpreter)));
 }
 
 }  // namespace ingot::language

@@ -120,6 +120,10 @@ void Object::refuse_as(std::string_view wanted) const {
 }
 
 Object object_from_json(const Json& json, const std::string& name) {
+  // Transformers writes infinity as {"__float__": "Infinity"}.
+  if (const Json* number = find_member(json, "__float__"); number != nullptr && *number == "Infinity") {
+    return Object(std::numeric_limits<double>::infinity()).named(name);
+  }
   if (json.is_object()) {
     Dictionary dictionary{name};
     for (const auto& [key, value] : json.items()) {

@@ -1,0 +1,212 @@
+"""Checkpoints as their makers publish them, which is often not as Transformers saves them today."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from support.families import EXPERTS, LONGROPE, YARN, case_model, saved_case
+from support.gguf_models import DeepSeek, GptOss, Qwen35, write_gguf
+from support.llama_cpp import llama_cpp_logits, quantize
+from support.logits import assert_same_logits, ingot_logits
+from support.program import refusal
+from support.seeded_models import TOKENS, edit_config, edit_tensors
+
+
+def wrap_config(folder, model_type):
+    text = json.loads((folder / "config.json").read_text())
+    outer = {"model_type": model_type, "text_config": text, "vision_config": {"hidden_size": 8}}
+    (folder / "config.json").write_text(json.dumps(outer))
+
+
+def move_tensors(folder, prefix, *unused):
+    def change(tensors):
+        renamed = {name.replace("model.language_model.", "model."): tensor for name, tensor in tensors.items()}
+        return {name.replace("model.", prefix, 1): tensor for name, tensor in renamed.items()}
+
+    edit_tensors(folder, change)
+    add_tensors(folder, *unused)
+
+
+def add_tensors(folder, *names):
+    edit_tensors(folder, lambda tensors: tensors | {name: torch.ones(4, 4) for name in names})
+
+
+def older_rope(folder, remove=(), **keys):
+    edit_config(folder, remove=["rope_parameters", *remove], **keys)
+
+
+def qwen35(folder):
+    wrap_config(folder, "qwen3_5")
+    move_tensors(folder, "model.language_model.", "model.visual.pos_embed.weight", "mtp.fc.weight")
+
+
+def qwen35moe(folder):
+    case_model("qwen35moe").save_pretrained(folder, save_original_format=False)  # one tensor for all experts
+    wrap_config(folder, "qwen3_5_moe")
+    move_tensors(folder, "model.language_model.", "mtp.layers.0.mlp.experts.0.up_proj.weight")
+
+
+def qwen3moe(folder):
+    older_rope(folder, ["num_local_experts"], rope_theta=1e4, rope_scaling=None, num_experts=EXPERTS["num_experts"])
+
+
+def mixtral(folder):
+    older_rope(folder, ["head_dim"], rope_theta=1e6)
+
+
+def gemma2(folder):
+    older_rope(folder, ["layer_types", "final_logit_softcapping"], rope_theta=1e4, hidden_act="gelu")
+
+
+def gemma3(folder):
+    defaults = ["layer_types", "hidden_activation", "rms_norm_eps", "tie_word_embeddings", "max_position_embeddings"]
+    older_rope(folder, defaults, rope_scaling={"rope_type": "linear", "factor": 8.0})
+    wrap_config(folder, "gemma3")
+    unused = ["vision_tower.vision_model.post_layernorm.weight", "multi_modal_projector.mm_input_projection_weight"]
+    move_tensors(folder, "language_model.model.", *unused)
+
+
+def gemma4(folder):
+    edit_config(folder, remove=["per_layer_config"], global_head_dim=64, use_bidirectional_attention="vision")
+    wrap_config(folder, "gemma4")
+    unused = [f"model.language_model.layers.4.self_attn.{name}.weight" for name in ("k_proj", "v_proj", "k_norm")]
+    unused += [f"model.{name}.weight" for name in ("audio_tower.output_proj", "embed_vision.embedding_projection")]
+    move_tensors(folder, "model.language_model.", *unused)
+
+
+def gpt_oss(folder):
+    older_rope(folder, rope_theta=150000, rope_scaling={**YARN, "truncate": False}, swiglu_limit=7.0)
+
+
+def deepseek_v3(folder):
+    scaling = {"type": "yarn", "factor": 8, "mscale": 1.0, "mscale_all_dim": 1.0, "beta_fast": 32, "beta_slow": 1}
+    scaling["original_max_position_embeddings"] = 64
+    newer = ["rope_interleave", "head_dim", "qk_head_dim"]
+    older_rope(folder, newer, rope_scaling=scaling, scoring_func="sigmoid", num_nextn_predict_layers=1)
+    add_tensors(folder, "model.layers.3.eh_proj.weight", "model.layers.3.mlp.experts.0.up_proj.weight")
+
+
+def granite4(folder):
+    older_rope(folder, ["time_step_limit"], layer_types=["mamba", "attention", "mamba"], position_embedding_type="nope")
+
+
+def lfm2(folder):
+    older_rope(folder, ["layer_types", "tie_word_embeddings"], full_attn_idxs=[1], rope_theta=1e6)
+
+
+def phi3_longrope(folder):
+    scaling = {"type": "su", "short_factor": LONGROPE["short_factor"], "long_factor": LONGROPE["long_factor"]}
+    older_rope(folder, rope_scaling=scaling, rope_theta=1e4, partial_rotary_factor=0.75)
+
+
+def gpt_neox_serial(folder):
+    older_rope(folder, rotary_pct=0.5, rotary_emb_base=500)
+    buffers = ("bias", "masked_bias", "rotary_emb.inv_freq")
+    add_tensors(folder, *(f"gpt_neox.layers.0.attention.{name}" for name in buffers))
+
+
+def starcoder2(folder):
+    older_rope(folder, ["tie_word_embeddings"], rope_theta=1e5, mlp_type="default", norm_type="layer_norm")
+
+
+LAYOUTS = [qwen35, qwen35moe, qwen3moe, mixtral, gemma2, gemma3, gemma4, gpt_oss, deepseek_v3, granite4, lfm2]
+LAYOUTS += [phi3_longrope, gpt_neox_serial, starcoder2]
+
+
+def copy_of(case, tmp_path):
+    return shutil.copytree(saved_case(case)[0], tmp_path / "model")
+
+
+@pytest.mark.parametrize("publish", LAYOUTS)
+def test_a_published_layout_gives_the_same_logits(publish, tmp_path):
+    case = publish.__name__.replace("_", "-")
+    folder = copy_of(case, tmp_path)
+    publish(folder)
+    assert_same_logits(saved_case(case)[1], ingot_logits(folder, TOKENS, "reference"))
+
+
+@pytest.mark.parametrize(
+    ("case", "tensor"),
+    [
+        ("mixtral", "model.layers.0.block_sparse_moe.experts.3.w2.weight"),
+        ("qwen3moe", "model.layers.0.mlp.experts.7.gate_proj.weight"),
+        ("deepseek-v3", "model.layers.1.mlp.experts.15.up_proj.weight"),
+        ("granite4", "model.layers.0.block_sparse_moe.input_linear.weight"),
+        ("gpt-neox", "embed_out.weight"),
+        ("mamba", "backbone.embeddings.weight"),
+    ],
+)
+def test_the_saved_cases_already_have_their_published_tensor_names(case, tensor):
+    assert f'"{tensor}"'.encode() in (saved_case(case)[0] / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("case", "changes", "cause"),
+    [
+        ("gpt-oss", {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
+        ("gpt-oss", {"swiglu_limit": 9}, "swiglu_limit"),
+        ("deepseek-v3", {"scoring_func": "softmax"}, "scoring_func"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma3", {"rope_parameters": {"rope_theta": 5}}, "by layer type"),
+        ("gemma4", {"per_layer_config": {"1": {"sliding_window": 3}}}, "per_layer_config sets sliding_window"),
+        ("qwen35", {"layer_types": ["sliding_attention"] * 4}, "sliding_attention"),
+        ("phi3-longrope", {"rope_parameters": {**LONGROPE, "long_factor": [1]}}, "6 frequencies, but 1 factors"),
+    ],
+)
+def test_a_setting_that_is_not_honoured_is_refused(case, changes, cause, tmp_path):
+    folder = copy_of(case, tmp_path)
+    edit_config(folder, **changes)
+    assert cause in refusal("inspect", folder)
+
+
+def test_mxfp4_experts_in_a_gguf_are_refused_by_name(tmp_path):
+    whole = write_gguf(case_model("gpt-oss"), tmp_path / "whole.gguf")
+    assert "has type MXFP4" in refusal("inspect", quantize(whole, tmp_path / "small.gguf", "MXFP4_MOE"))
+
+
+@pytest.mark.parametrize("case", ["qwen35moe", "deepseek-v3", "granite4", "gemma4-moe", "mamba", "gpt-oss-whole-ramp"])
+def test_a_quantised_gguf_is_no_further_from_the_original_than_in_llama_cpp(case, tmp_path):
+    path = quantize(write_gguf(case_model(case), tmp_path / "whole.gguf"), tmp_path / "small.gguf", "Q8_0")
+    expected = saved_case(case)[1]
+    # The median, since a token whose choice of experts was close may now go to another.
+    ours, theirs = (
+        np.median(np.abs(logits - expected))
+        for logits in (ingot_logits(path, TOKENS, "cpu"), llama_cpp_logits(path, TOKENS))
+    )
+    assert ours < 1.25 * theirs
+
+
+class Qwen35WithPrediction(Qwen35):
+    def keys(self):
+        return super().keys() | {"block_count": 5, "nextn_predict_layers": 1}
+
+    def tensors(self):
+        return super().tensors() | {"blk.4.nextn.enorm.weight": np.ones(96), "blk.4.attn_norm.weight": np.ones(96)}
+
+
+class DeepSeekUnabsorbed(DeepSeek):
+    """As converted before llama.cpp had latent attention."""
+
+    def keys(self):
+        config = self.config
+        sizes = {"attention.key_length": config.qk_head_dim, "attention.value_length": config.v_head_dim}
+        keys = {key: value for key, value in super().keys().items() if not key.endswith("_mla")}
+        return keys | sizes | {"attention.head_count_kv": config.num_attention_heads}
+
+    def convert(self, name, tensor):
+        return [(name, tensor)] if "kv_b_proj" in name else super().convert(name, tensor)
+
+
+@pytest.mark.parametrize(
+    ("case", "conversion", "architecture"),
+    [
+        ("qwen35", Qwen35WithPrediction, "qwen35"),
+        ("deepseek-v3", DeepSeekUnabsorbed, "deepseek2"),
+        ("gpt-oss", GptOss, "gpt-oss"),
+    ],
+)
+def test_another_form_of_a_gguf_gives_the_same_logits(case, conversion, architecture, tmp_path):
+    path = conversion(case_model(case), architecture).write(tmp_path / "model.gguf")
+    assert_same_logits(saved_case(case)[1], ingot_logits(path, TOKENS, "reference"))
