@@ -56,6 +56,7 @@ class RunCommand final : public Command {
     ModelOptions options = model_arguments_.options();
     options.engine.idle_histories = 2;  // the last turn, and a snapshot of it
     Model model(model_arguments_.name(), options);
+    model.blueprint().purpose.require(Purpose::Task::kGenerate);
     if (!raw_ && !system_ && !model.has_chat_template()) {
       tell("This model has no chat template, so it will continue your text.");
       raw_ = true;

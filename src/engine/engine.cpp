@@ -44,6 +44,7 @@ void Engine::check(const Request& request) const {
       fail("token {} is outside the vocabulary of {}", token, limits_.vocabulary);
   }
   if (request.max_tokens < 0) fail("max_tokens must be 0 or more, not {}", request.max_tokens);
+  if (request.max_tokens > 0) Purpose{limits_.task}.require(Purpose::Task::kGenerate);
   if (const int first = request.first_output.value_or(0); first < 0 || first >= length) {
     fail("position {} is outside the prompt", first);
   }
@@ -56,6 +57,9 @@ void Engine::check(const Request& request) const {
 Engine::RequestId Engine::add(Request request) {
   check(request);
   const int last = request.prompt.size() - 1;
+  if (limits_.bidirectional && request.positions.empty()) {  // a second position is then a token's type
+    for (int32_t index = 0; index <= last; ++index) request.positions.push_back({index});
+  }
   const int first_output = request.on_output ? request.first_output.value_or(last) : last;
   jobs_.push_back(
       std::make_shared<Job>(Job{.id = ++last_id_, .request = std::move(request), .next_output = first_output}));

@@ -9,6 +9,7 @@
 #include "backend/backend.h"
 #include "engine/histories.h"
 #include "engine/request.h"
+#include "model/purpose.h"
 
 namespace ingot {
 
@@ -24,6 +25,7 @@ class Engine {
     int output_rows = 0;         // in one step, that return the whole output to the host
     bool bidirectional = false;  // see Blueprint
     int stretch_after = 0;       // likewise
+    Purpose::Task task = Purpose::Task::kGenerate;
   };
 
   Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits);

@@ -67,9 +67,14 @@ std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOpti
   }
 
   const int output_rows = std::max<int64_t>(1, kOutputBytesPerStep / sizeof(float) / graph.output_width());
-  const Engine::Limits limits{
-      blueprint.vocabulary,    graph.output_width(),   context, step_rows, options.step_rows ? step_rows : output_rows,
-      blueprint.bidirectional, blueprint.stretch_after};
+  const Engine::Limits limits{blueprint.vocabulary,
+                              graph.output_width(),
+                              context,
+                              step_rows,
+                              options.step_rows ? step_rows : output_rows,
+                              blueprint.bidirectional,
+                              blueprint.stretch_after,
+                              blueprint.purpose.task};
   Pages pages(graph.page_table_windows, cache.page_limits(budget, context));
   Histories::CopyStates copy_states;
   if (!graph.states.empty()) copy_states = std::bind_front(&Backend::copy_states, backend.get());
