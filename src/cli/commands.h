@@ -12,6 +12,10 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> devices_command();
 
+// Embedders and rerankers, in embedding_commands.cpp.
+std::unique_ptr<Command> embed_command();
+std::unique_ptr<Command> rerank_command();
+
 // Text.
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> template_command();
