@@ -3,7 +3,7 @@
 
     gpu_table.py FOLDER [--program build/bin/ingot] [--only llama-3.2-1b]
 
-FOLDER keeps the models that shape_model.py writes: 37 GB for all of them. Needs numpy alone.
+FOLDER keeps the models that shape_model.py writes: 72 GB for all of them. Needs numpy alone.
 """
 
 import argparse
@@ -37,11 +37,17 @@ WORKS = [
     Work("Decode", "llama-3.1-8b"),
     Work("Decode", "llama-3.1-8b", "q8_0"),
     Work("Decode", "llama-3.1-8b", "bf16"),
+    Work("Decode", "qwen3.5-0.8b"),
+    Work("Decode", "qwen3.5-27b"),
+    Work("Decode", "qwen3-30b-a3b"),
     Work("Decode at depth 16,384", "llama-3.1-8b", depth=16384),
     Work("8 sequences at depth 256", "llama-3.1-8b", depth=256, sequences=8),
     Work("32 sequences at depth 256", "llama-3.1-8b", depth=256, sequences=32),
+    Work("32 sequences at depth 256", "qwen3-30b-a3b", depth=256, sequences=32),
     Work("Prefill of 512", "llama-3.1-8b", prompt=512),
     Work("Prefill of 4,096", "llama-3.1-8b", prompt=4096),
+    Work("Prefill of 4,096", "qwen3.5-27b", prompt=4096),
+    Work("Prefill of 4,096", "qwen3-30b-a3b", prompt=4096),
 ]
 GENERATED_TOKENS = 128
 

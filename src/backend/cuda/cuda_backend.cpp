@@ -102,6 +102,15 @@ class CudaBackend : public Backend {
             .tokens = {flight.tokens.as<Token>(), flight.tokens.as<Token>() + flight.token_count}};
   }
 
+  void copy_states(int from_sequence, int to_sequence) override {
+    const int64_t bytes = program_.page_layout.state_bytes;
+    if (bytes == 0) return;
+    enter_context();
+    check(driver().cuMemcpyDtoDAsync(device_address(pages_.states(to_sequence)),
+                                     device_address(pages_.states(from_sequence)), bytes, launcher_.stream()),
+          "copy states");
+  }
+
   void start_profile() override {
     forget_plans();
     profile_.emplace();

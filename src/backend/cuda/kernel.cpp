@@ -24,8 +24,8 @@ std::string_view pattern_of(Term::Op op) {
     case kSqrt: return "sqrtf(t{0})";
     case kTanh: return "tanhf(t{0})";
     case kErf: return "erff(t{0})";
-    case kSigmoid: return "__fdividef(1, 1 + __expf(-t{0}))";
-    case kSoftplus: return "maximum(t{0}, 0) + log1pf(expf(-fabsf(t{0})))";
+    case kSigmoid: return "sigmoid(t{0})";
+    case kSoftplus: return "softplus(t{0})";
     case kAdd: return "t{0} + t{1}";
     case kSubtract: return "t{0} - t{1}";
     case kMultiply: return "t{0} * t{1}";

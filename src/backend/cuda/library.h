@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 // For a list of functions, as members of a struct and as calls that fill them. Headers rename some functions by macro.
-#define INGOT_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
+#define INGOT_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
 #define INGOT_FIND_FUNCTION(name) find_function(library, INGOT_QUOTE(name), functions.name);
 #define INGOT_QUOTE(name) #name
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cuda/kernels/arguments.cuh"
+#include "backend/cuda/weights.h"
 
 namespace ingot::cuda {
 namespace {
@@ -20,12 +20,28 @@ PageLayout::PageLayout(const Graph& graph, CacheType cache_type)
     offsets.push_back(page_bytes[slot.page_table]);
     page_bytes[slot.page_table] += token_bytes.back() * kPageTokens;
   }
+  std::vector<int64_t> sizes = graph.states;
+  for (const Node& node : graph.nodes) {
+    const auto* rule = std::get_if<DeltaRule>(&node.op);
+    if (rule != nullptr)
+      sizes[rule->state] = int64_t{rule->value_heads} * rule->value_width * round_up(rule->key_width, 32);
+  }
+  for (const int64_t size : sizes) {
+    state_offsets.push_back(state_bytes / sizeof(float));
+    state_bytes += aligned(size * sizeof(float));
+  }
 }
 
 Pages::Pages(const PageLayout& layout) {
-  for (const int64_t bytes : layout.page_bytes) {
-    tables_.push_back({.page_bytes = bytes, .slab_pages = std::max<int>(1, kSlabBytes / bytes)});
-  }
+  const auto add = [&](int64_t bytes) {
+    tables_.push_back({.page_bytes = bytes, .slab_pages = std::max<int>(1, kSlabBytes / std::max<int64_t>(1, bytes))});
+  };
+  std::ranges::for_each(layout.page_bytes, add);
+  add(layout.state_bytes);
+}
+
+float* Pages::states(int sequence) {
+  return tables_.back().page_bytes == 0 ? nullptr : reinterpret_cast<float*>(address(tables_.size() - 1, sequence));
 }
 
 std::byte* Pages::address(int table, PageId page) {
@@ -33,7 +49,8 @@ std::byte* Pages::address(int table, PageId page) {
   auto& [page_bytes, slab_pages, slabs] = tables_[table];
   const size_t slab = page / slab_pages;
   if (slab >= slabs.size()) slabs.resize(slab + 1);
-  if (slabs[slab].size() == 0) slabs[slab] = Memory::on_device(page_bytes * slab_pages, "more keys and values");
+  if (slabs[slab].size() == 0)
+    slabs[slab] = Memory::on_device(page_bytes * slab_pages, "a longer context or more sequences");
   return slabs[slab].data() + page % slab_pages * page_bytes;
 }
 

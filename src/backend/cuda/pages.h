@@ -1,4 +1,5 @@
 // Pages of keys and values. A page holds kPageTokens tokens of every layer in its page table.
+// All of a sequence's recurrent states are one more kind of page.
 #pragma once
 
 #include <cstddef>
@@ -16,9 +17,11 @@ struct PageLayout {
   PageLayout(const Graph& graph, CacheType cache_type);
 
   CacheType type;
-  std::vector<int64_t> token_bytes;  // by slot
-  std::vector<int64_t> offsets;      // by slot
-  std::vector<int64_t> page_bytes;   // by page table
+  std::vector<int64_t> token_bytes;    // by slot
+  std::vector<int64_t> offsets;        // by slot
+  std::vector<int64_t> page_bytes;     // by page table
+  std::vector<int64_t> state_offsets;  // by state, in floats
+  int64_t state_bytes = 0;             // of a sequence
 };
 
 class Pages {
@@ -27,6 +30,8 @@ class Pages {
 
   // Allocates a page when it is first named. Null for kNoPage.
   std::byte* address(int table, PageId page);
+  // Likewise. Null for a graph that has none.
+  float* states(int sequence);
 
  private:
   struct Table {
@@ -35,7 +40,7 @@ class Pages {
     std::vector<Memory> slabs;
   };
 
-  std::vector<Table> tables_;
+  std::vector<Table> tables_;  // the last is of states
 };
 
 }  // namespace ingot::cuda

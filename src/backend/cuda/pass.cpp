@@ -31,6 +31,10 @@ class PassWriter {
   void add(const Run& run, Pages& pages, const DrawnTokens& drawn) {
     const std::span<const Row> rows = std::span(step_.rows).subspan(step_rows_, run.count);
     if (run.kind == pass_.shape.kind) {
+      runs_.push_back({.states = pages.states(run.sequence),
+                       .first_row = static_cast<int>(rows_.size()),
+                       .rows = run.count,
+                       .fresh = run.start == 0});
       add_outputs(run, drawn);
       add_attention(run, rows);
       add_rows(run, rows, pages);
@@ -43,6 +47,7 @@ class PassWriter {
   Pass finish() && {
     PassShape& shape = pass_.shape;
     shape.rows = rows_.size();
+    shape.runs = runs_.size();
     shape.outputs = selection_.size();
     shape.draws = draws_.size();
     shape.query_tiles = query_tiles_.size();
@@ -52,6 +57,7 @@ class PassWriter {
       row.embedding = row.token == Row::kEmbedded ? row.embedding + embeddings_at / sizeof(float) : 0;
     }
     append(pass_.description, rows_);
+    append(pass_.description, runs_);
     append(pass_.description, draws_);
     append(pass_.description, selection_);
     append(pass_.description, query_tiles_);
@@ -85,7 +91,6 @@ class PassWriter {
       const int end = run.start + run.count;
       const unsigned spans = end <= kLongestUnsplit ? 1 : ceil_div(end, kLeastSpan);
       pass_.shape.spans = std::max<int>(pass_.shape.spans, std::bit_ceil(spans));
-      pass_.shape.long_runs |= run.count > 1;
       return;
     }
     for (int first = 0; first < run.count; first += kPromptTileRows) {
@@ -123,6 +128,7 @@ class PassWriter {
   int step_rows_ = 0, step_draws_ = 0, step_embedded_ = 0;  // before the next run
   Pass pass_;
   std::vector<RowData> rows_;
+  std::vector<RunData> runs_;
   std::vector<DrawData> draws_;
   std::vector<int> selection_;
   std::vector<QueryTile> query_tiles_;
@@ -132,7 +138,8 @@ class PassWriter {
 
 }  // namespace
 
-int64_t PassShape::draws_at() const { return padded(rows * sizeof(RowData)); }
+int64_t PassShape::runs_at() const { return padded(rows * sizeof(RowData)); }
+int64_t PassShape::draws_at() const { return runs_at() + padded(runs * sizeof(RunData)); }
 int64_t PassShape::selection_at() const { return draws_at() + padded(draws * sizeof(DrawData)); }
 int64_t PassShape::query_tiles_at() const { return selection_at() + padded(outputs * sizeof(int)); }
 int64_t PassShape::pages_at() const { return query_tiles_at() + padded(query_tiles * sizeof(QueryTile)); }

@@ -18,13 +18,14 @@ constexpr int kLeastSpan = 256;
 struct PassShape {
   Run::Kind kind = Run::Kind::kGenerated;
   int rows = 0;
+  int runs = 1;
   int outputs = 0;
   int draws = 0;
-  int query_tiles = 0;     // of a prompt pass
-  int spans = 1;           // of a generated pass: a power of two of kLeastSpan that covers its longest context
-  bool long_runs = false;  // whether a generated pass has a run of more than one row
+  int query_tiles = 0;  // of a prompt pass
+  int spans = 1;        // of a generated pass: a power of two of kLeastSpan that covers its longest context
 
   // Where each array of the description starts, in bytes. The RowData come first; pages and embeddings, last.
+  int64_t runs_at() const;
   int64_t draws_at() const;
   int64_t selection_at() const;
   int64_t query_tiles_at() const;

@@ -3,14 +3,34 @@
 #include <algorithm>
 
 #include "backend/cuda/packing.h"
+#include "base/overloaded.h"
 #include "graph/fusion.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr int kThreads = 256;  // of kernels whose blocks could have any size
+constexpr int kThreads = 256;            // of kernels whose blocks could have any size
+constexpr int kWidestHeldRow = 1 << 17;  // a block holds a norm's group, or a product's input, in its registers
+
+int held_width(const Graph& graph, const Op& op) {
+  const auto columns = [&](WeightId id) { return static_cast<int>(graph.weights[id].columns()); };
+  return std::visit(Overloaded{[](const Norm& norm) { return norm.normalization.group; },
+                               [&](const Linear& linear) { return columns(linear.segments[0].weight); },
+                               [&](const HeadLinear& linear) { return columns(linear.weight); },
+                               [&](const Experts& experts) {
+                                 return std::max(columns(experts.up[0].weight), columns(experts.down.weight));
+                               },
+                               [](const auto& /*op*/) { return 0; }},
+                    op);
+}
 
 Graph fused(Graph graph) {
+  for (const Node& node : graph.nodes) {
+    if (const int width = held_width(graph, node.op); width > kWidestHeldRow) {
+      fail("the op '{}' reads {} columns at once, and CUDA takes {}: use --device cpu", op_name(node.op), width,
+           kWidestHeldRow);
+    }
+  }
   fuse(graph);
   return graph;
 }
@@ -82,8 +102,27 @@ void plan_op(Planner& planner, const SelectRows& /*op*/) {
                                  .output = planner.output()});
 }
 
+void plan_op(Planner& planner, const Gather& op) {
+  const std::vector<ValueId>& inputs = planner.node().inputs;
+  Expression reads;
+  std::string code = "inline float read(const Operands& operands, i64 row, int column) {\n";
+  for (int i = 0; i < inputs.size(); ++i) {
+    reads.add({.op = Term::Op::kInput, .index = i});
+    code += formatted("if (column < {0}) return operands.at[{1}][row * {0} + column];\ncolumn -= {0};\n",
+                      planner.width(inputs[i]), i);
+  }
+  const int width = op.columns.size();
+  planner.launch(Kernel("gather").constant("kWidth", width).define(code + "return 0;\n}"),
+                 {.grid = {planner.rows(), ceil_div(width, kThreads), 1}, .threads = kThreads},
+                 GatherArguments{.columns = planner.program.weights.columns(op),
+                                 .output = planner.output(),
+                                 .operands = planner.operands(reads)});
+}
+
 // Of all the ops that have no overload of their own.
-void plan_op(Planner& /*planner*/, const Op& op) { fail("the cuda device cannot run the op '{}'", op_name(op)); }
+[[maybe_unused]] void plan_op(Planner& /*planner*/, const Op& op) {
+  fail("the cuda device cannot run the op '{}'", op_name(op));
+}
 
 }  // namespace
 
@@ -97,6 +136,7 @@ Program::Program(Graph unfused, const Target& gpu, CacheType cache_type)
 Planner::Planner(const Program& planned, const PassShape& pass_shape, const Addresses& where)
     : program(planned), graph(planned.graph), shape(pass_shape), addresses(where) {
   std::vector<float*> buffers;
+  buffers.reserve(program.buffers.buffers.size());
   for (const Value& buffer : program.buffers.buffers) {
     buffers.push_back(scratch<float>(int64_t{buffer.width} * (buffer.selected ? shape.outputs : shape.rows)));
   }

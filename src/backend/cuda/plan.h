@@ -127,6 +127,12 @@ class Planner {
 };
 
 void plan_op(Planner& planner, const Linear& op);
+void plan_op(Planner& planner, const HeadLinear& op);
+void plan_op(Planner& planner, const Route& op);
+void plan_op(Planner& planner, const Experts& op);
 void plan_op(Planner& planner, const Attention& op);
+void plan_op(Planner& planner, const Convolution& op);
+void plan_op(Planner& planner, const DeltaRule& op);
+void plan_op(Planner& planner, const SelectiveScan& op);
 
 }  // namespace ingot::cuda

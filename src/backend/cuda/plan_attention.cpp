@@ -99,7 +99,7 @@ class AttentionPlanner {
 
   void plan_generated() {
     // A row of a longer run sees rows that other blocks prepare, so those are stored first.
-    const bool stores_first = stores_ && planner_.shape.long_runs;
+    const bool stores_first = stores_ && planner_.shape.rows > planner_.shape.runs;
     prepares_queries_ = false;
     if (stores_first) store("u16");
 

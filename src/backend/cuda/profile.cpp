@@ -1,19 +1,29 @@
 #include "backend/cuda/profile.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ingot::cuda {
 namespace {
 
 void add_work(KernelTime& time, const Program& program, const Step& step, const PassShape& shape, const Node& node) {
   const Graph& graph = program.graph;
+  const int rows = graph.values[node.outputs[0]].selected ? shape.outputs : shape.rows;
+  const auto add_product = [&](WeightId id, double read, double used) {  // as shares of the weight
+    const Tensor& weight = graph.weights[id];
+    time.bytes += read * weight.bytes();
+    time.operations += used * 2 * weight.rows() * weight.columns() * rows;
+  };
   if (const auto* linear = std::get_if<Linear>(&node.op)) {
-    for (const Linear::Segment& segment : linear->segments) {
-      const Tensor& weight = graph.weights[segment.weight];
-      time.bytes += weight.bytes();
-      time.operations += 2.0 * weight.rows() * weight.columns() *
-                         (graph.values[node.outputs[0]].selected ? shape.outputs : shape.rows);
-    }
+    for (const Linear::Segment& segment : linear->segments) add_product(segment.weight, 1, 1);
+  }
+  if (const auto* linear = std::get_if<HeadLinear>(&node.op)) add_product(linear->weight, 1, 1);
+  if (const auto* experts = std::get_if<Experts>(&node.op)) {
+    // The host never sees a route, so this is what even ones would read.
+    const double used = graph.values[node.inputs[1]].width / 2.0 / graph.weights[experts->down.weight].shape[0];
+    const double read = 1 - std::pow(1 - used, rows);
+    for (const Linear::Segment& segment : experts->up) add_product(segment.weight, read, used);
+    add_product(experts->down.weight, read, used);
   }
   if (const auto* attention = std::get_if<Attention>(&node.op)) {
     const CacheSlot& slot = graph.caches[attention->cache];

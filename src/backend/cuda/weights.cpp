@@ -7,6 +7,7 @@
 
 #include "backend/cuda/driver.h"
 #include "backend/cuda/packing.h"
+#include "base/overloaded.h"
 #include "base/thread_pool.h"
 
 namespace ingot::cuda {
@@ -19,11 +20,13 @@ int64_t tile_bytes(const Tensor& tensor) {
   return int64_t{format.chunk_bytes()} * format.chunks(tensor.columns());
 }
 
-int64_t matrix_bytes(const Tensor& tensor) { return ceil_div(tensor.rows(), kTileRows) * tile_bytes(tensor); }
+int matrix_tiles(const Tensor& tensor) { return ceil_div(matrix_rows(tensor), kTileRows); }
 
+// Of one matrix.
 struct Piece {
   WeightId id;
   int first_row, rows;
+  int first_tile;
 };
 
 struct PiecePacker {
@@ -50,17 +53,7 @@ void send(uintptr_t to, std::span<const std::byte> bytes) {
 }  // namespace
 
 Weights::Weights(const Graph& graph) : graph_(graph), places_(graph.weights.size()) {
-  for (const Node& node : graph.nodes) {
-    if (const auto* embed = std::get_if<Embed>(&node.op)) places_[embed->table].is_matrix = true;
-    if (const auto* rope = std::get_if<Rope>(&node.op)) add_rotation(rope->rotation);
-    if (const auto* linear = std::get_if<Linear>(&node.op)) {
-      for (const Linear::Segment& segment : linear->segments) places_[segment.weight].is_matrix = true;
-    }
-    if (const auto* attention = std::get_if<Attention>(&node.op)) {
-      add_rotation(attention->query.rotation);
-      add_rotation(attention->key.rotation);
-    }
-  }
+  for (const Node& node : graph.nodes) add(node.op);
   for (WeightId id = 0; id < places_.size(); ++id) {
     const Tensor& tensor = graph.weights[id];
     // What is neither a matrix nor a vector was for a node that the output does not need.
@@ -71,11 +64,33 @@ Weights::Weights(const Graph& graph) : graph_(graph), places_(graph.weights.size
   small_bytes_ = bytes_;
   for (WeightId id = 0; id < places_.size(); ++id) {
     const Tensor& tensor = graph.weights[id];
-    if (places_[id].is_matrix) places_[id].tiles = take(matrix_bytes(tensor));
+    if (places_[id].is_matrix)
+      places_[id].tiles = take(tensor.rows() / matrix_rows(tensor) * matrix_tiles(tensor) * tile_bytes(tensor));
   }
 }
 
 int64_t Weights::take(int64_t bytes) { return std::exchange(bytes_, bytes_ + aligned(bytes)); }
+
+void Weights::add(const Op& op) {
+  const auto add_matrices = [&](std::span<const Linear::Segment> segments) {
+    for (const Linear::Segment& segment : segments) places_[segment.weight].is_matrix = true;
+  };
+  std::visit(Overloaded{[&](const Embed& embed) { places_[embed.table].is_matrix = true; },
+                        [&](const HeadLinear& linear) { places_[linear.weight].is_matrix = true; },
+                        [&](const Linear& linear) { add_matrices(linear.segments); },
+                        [&](const Experts& experts) {
+                          add_matrices(experts.up);
+                          add_matrices({&experts.down, 1});
+                        },
+                        [&](const Gather& gather) { gathers_[&gather] = take(std::span(gather.columns).size_bytes()); },
+                        [&](const Rope& rope) { add_rotation(rope.rotation); },
+                        [&](const Attention& attention) {
+                          add_rotation(attention.query.rotation);
+                          add_rotation(attention.key.rotation);
+                        },
+                        [](const auto& /*op*/) {}},
+             op);
+}
 
 void Weights::add_rotation(const std::optional<Rotation>& rotation) {
   if (!rotation || std::ranges::count(rotations_, *rotation, &std::pair<Rotation, int64_t>::first) > 0) return;
@@ -85,6 +100,8 @@ void Weights::add_rotation(const std::optional<Rotation>& rotation) {
 void Weights::upload(std::byte* memory, const BackendOptions& options) {
   base_ = device_address(memory);
   std::vector<std::byte> small(small_bytes_);
+  for (const auto& [gather, offset] : gathers_)
+    std::ranges::copy(std::as_bytes(std::span(gather->columns)), &small[offset]);
   for (const auto& [rotation, offset] : rotations_) {
     auto* turns = reinterpret_cast<Turn*>(small.data() + offset);
     const auto& stretched =
@@ -109,8 +126,13 @@ void Weights::upload_tiles(std::vector<std::byte>& small, const BackendOptions& 
   for (WeightId id = 0; id < places_.size(); ++id) {
     if (!places_[id].is_matrix) continue;
     const Tensor& tensor = graph_.weights[id];
-    const int rows = tensor.rows(), most = std::max<int>(1, kPieceBytes / tile_bytes(tensor)) * kTileRows;
-    for (int first = 0; first < rows; first += most) pieces.push_back({id, first, std::min(most, rows - first)});
+    const int rows = matrix_rows(tensor), most = std::max<int>(1, kPieceBytes / tile_bytes(tensor)) * kTileRows;
+    for (int matrix = 0; matrix < tensor.rows() / rows; ++matrix) {
+      for (int first = 0; first < rows; first += most) {
+        pieces.push_back({id, matrix * rows + first, std::min(most, rows - first),
+                          matrix * matrix_tiles(tensor) + first / kTileRows});
+      }
+    }
     total += tensor.bytes();
   }
 
@@ -127,7 +149,7 @@ void Weights::upload_tiles(std::vector<std::byte>& small, const BackendOptions& 
     const Place& place = places_[piece.id];
     packers[thread].pack(tensor, piece, reinterpret_cast<int8_t*>(small.data() + place.small));
     enter_context();
-    send(base_ + place.tiles + piece.first_row / kTileRows * tile_bytes(tensor), packers[thread].packed);
+    send(base_ + place.tiles + piece.first_tile * tile_bytes(tensor), packers[thread].packed);
     done += piece.rows * tensor.row_bytes();
   });
   report(total);
@@ -147,6 +169,8 @@ const float* Weights::vector(std::optional<WeightId> id) const { return id ? at<
 NormVectors Weights::norm(const std::optional<Normalization>& norm) const {
   return norm ? NormVectors{vector(norm->gain), vector(norm->bias)} : NormVectors{};
 }
+
+const int* Weights::columns(const Gather& gather) const { return at<int>(gathers_.at(&gather)); }
 
 const Turn* Weights::turns(const std::optional<Rotation>& rotation) const {
   if (!rotation) return nullptr;

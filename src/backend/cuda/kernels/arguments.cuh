@@ -33,6 +33,12 @@ struct QueryTile {
   int visible_end;  // the furthest of its rows'
 };
 
+struct RunData {
+  float* states;  // of its sequence
+  int first_row, rows;
+  bool fresh;  // whether it starts the sequence, so that its states count as zero
+};
+
 struct DrawData {
   unsigned long long seed;
   int* token;       // in host memory
@@ -85,6 +91,53 @@ struct RowArguments {
   Operands operands;
 };
 
+struct GatherArguments {
+  const int* columns;
+  float* output;
+  Operands operands;
+};
+
+struct SlotGroup {
+  int expert, slots;
+};
+
+// See routing.cuh.
+struct Routing {
+  const float* route;
+  SlotGroup* groups;
+  int* slots;      // by position
+  int* positions;  // by slot
+};
+
+struct GroupArguments {
+  Routing routing;
+  int slots, groups;
+};
+
+struct RouteArguments {
+  const float* logits;
+  const float* selection_bias;
+  const float* gains;
+  float* output;
+};
+
+struct MixArguments {
+  const float* route;
+  const float* outputs;  // by slot
+  float* output;
+  Operands operands;
+};
+
+struct RecurrenceArguments {
+  const RunData* runs;
+  long long state_offset;  // in floats
+  const float* inputs[4];
+  const float* weights;  // taps or rates
+  const float* bias;
+  float* output;
+  Operands operands;
+};
+
 struct LinearArguments {
   struct Segment {
     Matrix matrix;
@@ -95,8 +148,9 @@ struct LinearArguments {
   const float* x;
   NormVectors norm;
   unsigned short* narrowed;  // x as f16
-  float* factors;            // by row: what restores it
-  int rows;
+  float* factors;            // by position: what restores it
+  int rows;                  // with a stack, the count of positions
+  Routing routing;
   Segment segments[kMaxSegments];
   Operands operands;
 };

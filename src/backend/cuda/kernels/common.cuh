@@ -13,6 +13,7 @@ using i64 = long long;
 
 constexpr u32 kAllLanes = 0xFFFFFFFF;
 constexpr float kInfinity = __builtin_bit_cast(float, 0x7F800000);
+constexpr float kNan = __builtin_bit_cast(float, 0x7FFFFFFF);
 
 extern __shared__ __align__(128) u8 shared_bytes[];
 
@@ -23,8 +24,8 @@ inline int lane_index() { return threadIdx.x % 32; }
 // Through a shuffle, so that the compiler knows that the whole warp agrees.
 inline int warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
 
-// A kernel starts while the one before it still runs. Until this call it may read only what no kernel of the step
-// writes, and may write nothing. A profile is the times between these calls.
+// A kernel starts while the one before it still runs. Until this call it may read only what that kernel does not
+// write, and may write nothing. A profile is the times between these calls.
 inline void await_inputs(u64* stamp) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -95,6 +96,13 @@ inline float minimum(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+
+inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+inline float softplus(float x) { return maximum(x, 0) + log1pf(expf(-fabsf(x))); }
+
+// Keys are in the order of their floats.
+inline u32 key_of(float value) { return __float_as_uint(value) ^ (__float_as_int(value) >> 31 | 0x80000000); }
+inline float value_of(u32 key) { return __uint_as_float(key ^ (~static_cast<int>(key) >> 31 | 0x80000000)); }
 
 // An mma's 16 x 16 left operand. Lane 4g + t holds the pairs at columns 2t of rows g and g + 8, then at columns 2t + 8.
 struct Fragment {

@@ -10,7 +10,7 @@ extern "C" __global__ void draw_slices(const __grid_constant__ DrawArguments arg
   float top = -kInfinity, mass = 0;
   Candidate best;
   each_of_slice(logits, slice, [&](int token, float logit) {
-    top = maximum(top, logit == kInfinity ? __int_as_float(0x7FFFFFFF) : logit);
+    top = maximum(top, logit == kInfinity ? kNan : logit);
     if (draw.temperature == 0) best = Better{}(best, {logit, token});
   });
   top = warp_reduce(top, Maximum{});

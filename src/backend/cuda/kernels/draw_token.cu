@@ -5,10 +5,6 @@
 // that reach the floor are read again.
 #include "drawing.cuh"
 
-// In the order of the floats.
-inline u32 key_of(float value) { return __float_as_uint(value) ^ (__float_as_int(value) >> 31 | 0x80000000); }
-inline float value_of(u32 key) { return __uint_as_float(key ^ (~static_cast<int>(key) >> 31 | 0x80000000)); }
-
 // The highest value of `bits` leading bits that k reach, given count(key), which is how many reach that.
 template <typename Count>
 inline float kth_highest(int k, int bits, Count count) {

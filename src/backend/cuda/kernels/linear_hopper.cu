@@ -5,6 +5,7 @@
 // rows arrive by bulk copy, 64 columns a stage, as narrow.cu laid them out.
 #include "hopper.cuh"
 #include "linear_output.cuh"
+#include "routing.cuh"
 #include "tiles.cuh"
 
 using Stream = TileStream<kRingBytes>;
@@ -75,27 +76,31 @@ __forceinline__ void multiply(Stream (&streams)[2], RowPipeline& pipeline, const
 }
 
 __forceinline__ void store(const LinearArguments& arguments, int segment, int first_tile, int first_row,
-                           const Sums& sums) {
+                           SlotGroup group, const Sums& sums) {
   constexpr int kOwnRows = kPromptTileRows / 4, kBatch = Epilogue::kOperands > 2 ? 4 : 16;
-  const auto row_of = [&](int i) { return first_row + i / 2 * 8 + lane_index() % 4 * 2 + i % 2; };
+  const auto row_of = [&](int i) { return i / 2 * 8 + lane_index() % 4 * 2 + i % 2; };
+  const auto position = [&](int i) { return first_row + min(row_of(i), group.slots - 1); };
   float factors[kOwnRows];
 #pragma unroll
-  for (int i = 0; i < kOwnRows; ++i) factors[i] = arguments.factors[min(row_of(i), arguments.rows - 1)];
+  for (int i = 0; i < kOwnRows; ++i) factors[i] = arguments.factors[position(i)];
 #pragma unroll
   for (int half = 0; half < 2 * kOutputTiles; ++half) {
-    const OutputColumn column(arguments, segment, first_tile * kTileRows + half * 8 + lane_index() / 4);
+    const OutputColumn column(arguments, segment, group.expert, first_tile * kTileRows + half * 8 + lane_index() / 4);
     if (!column.exists()) break;
 #pragma unroll
     for (int batch = 0; batch < kOwnRows; batch += kBatch) {
       OutputColumn::Inputs inputs[kBatch];
+      int slots[kBatch];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) inputs[i] = column.load(arguments, min(row_of(batch + i), arguments.rows - 1));
+      for (int i = 0; i < kBatch; ++i) slots[i] = slot_at(arguments.routing, position(batch + i));
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) inputs[i] = column.load(arguments, slots[i]);
 #pragma unroll
       for (int i = batch; i < batch + kBatch; ++i) {
         float results[kResults];
 #pragma unroll
         for (int j = 0; j < kResults; ++j) results[j] = sums[half / 2 + j][i / 2][half % 2 * 2 + i % 2];
-        if (row_of(i) < arguments.rows) column.store(row_of(i), results, factors[i], inputs[i - batch]);
+        if (row_of(i) < group.slots) column.store(slots[i - batch], results, factors[i], inputs[i - batch]);
       }
     }
   }
@@ -106,6 +111,8 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32, 1)
     linear_hopper(const __grid_constant__ LinearArguments arguments, u64* stamp) {
   const int row_tile = blockIdx.z * gridDim.x + blockIdx.x, warp = warp_index();
   if (row_tile * kPromptTileRows >= arguments.rows) return;
+  const SlotGroup group = find_group(arguments.routing, arguments.rows, row_tile);
+  if (group.slots == 0) return;
   __shared__ RowPipeline pipeline;
   if (threadIdx.x < kRowStages) {
     pipeline.full[threadIdx.x].initialize(1);
@@ -126,12 +133,11 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32, 1)
     for (int i = 0; i < 2; ++i) {
       // All warps must take part, so those past the end multiply the last tile again.
       const int tile = min(first_tile + i / kResults, (segment_outputs(place.segment) - 1) / kTileRows);
-      const u8* tiles = arguments.segments[place.segment + i % kResults].matrix.tiles;
       streams[i] = {.ring = pipeline.memory() + kRowStages * kStageBytes + (warp * 2 + i) * kRingBytes,
-                    .next = tiles + i64{tile} * kChunks * Format::kBytes,
+                    .next = tile_start<Format>(arguments, place.segment + i % kResults, group.expert, tile),
                     .left = kChunks};
     }
     multiply<Format>(streams, pipeline, rows, sums);
   });
-  store(arguments, place.segment, first_tile, row_tile * kPromptTileRows, sums);
+  store(arguments, place.segment, first_tile, row_tile * kPromptTileRows, group, sums);
 }

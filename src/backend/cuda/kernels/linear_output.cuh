@@ -25,6 +25,14 @@ inline Place locate(int index) {
   return {segment, index};
 }
 
+// Each matrix of a stack starts a new tile.
+template <typename Format>
+inline const u8* tile_start(const LinearArguments& arguments, int segment, int expert, int tile) {
+  constexpr i64 kTileBytes = i64{ceil_div(kInputs, Format::kColumns)} * Format::kBytes;
+  return arguments.segments[segment].matrix.tiles +
+         (expert * ceil_div(segment_outputs(segment), kTileRows) + tile) * kTileBytes;
+}
+
 class OutputColumn {
  public:
   struct Inputs {
@@ -32,13 +40,13 @@ class OutputColumn {
   };
 
   // Reads only weights.
-  OutputColumn(const LinearArguments& arguments, int segment, int column)
+  OutputColumn(const LinearArguments& arguments, int segment, int expert, int column)
       : column_(column), width_(segment_outputs(segment)), output_(arguments.segments[segment].output + column) {
 #pragma unroll
     for (int i = 0; i < kResults; ++i) {
       const LinearArguments::Segment& source = arguments.segments[kJoined ? i : segment];
-      exponents_[i] = exists() ? source.matrix.exponents[column] : 0;
-      biases_[i] = exists() && source.bias != nullptr ? source.bias[column] : 0;
+      exponents_[i] = exists() ? source.matrix.exponents[expert * width_ + column] : 0;
+      biases_[i] = exists() && source.bias != nullptr ? source.bias[expert * width_ + column] : 0;
     }
   }
 

@@ -5,6 +5,7 @@
 // while the kernel before still runs. With one row, each block narrows the input for itself, which saves a launch.
 #include "linear_output.cuh"
 #include "narrowing.cuh"
+#include "routing.cuh"
 #include "tiles.cuh"
 
 using Stream = TileStream<kRingBytes>;
@@ -60,13 +61,17 @@ inline float total(int tile, int row, int output) {
   return sum;
 }
 
-extern "C" __global__ void __launch_bounds__(kLinearThreads, kRows == 1 ? 2 : 1)
+extern "C" __global__ void __launch_bounds__(kLinearThreads, kRows == 1 || (kExperts > 0 && kRows == 8) ? 2 : 1)
     linear_streaming(const __grid_constant__ LinearArguments arguments, u64* stamp) {
-  const int warp = warp_index(), slot = warp / kSplit, slice = warp % kSplit;
+  constexpr bool kAwaitsRoute = kRows == 1 && kSharedInput;  // which the kernel just before may write
+  if (kAwaitsRoute) await_inputs(stamp);
+  const SlotGroup group = find_group(arguments.routing, arguments.rows, blockIdx.x);
+  if (kExperts > 0 && group.slots == 0) return;
+  const int warp = warp_index(), warp_tile = warp / kSplit, slice = warp % kSplit;
   const int first_tile = blockIdx.y * (kTiles / kResults), first_row = blockIdx.x * kRows;
-  const Place tile = locate<kTileRows>(first_tile + slot / kResults);
-  const int segment = kJoined ? slot % kResults : tile.segment;
-  const bool working = slot < kTiles && tile.index * kTileRows < segment_outputs(segment);
+  const Place tile = locate<kTileRows>(first_tile + warp_tile / kResults);
+  const int segment = kJoined ? warp_tile % kResults : tile.segment;
+  const bool working = warp_tile < kTiles && tile.index * kTileRows < segment_outputs(segment);
 
   const RowNarrower narrower(arguments.norm);
   Stream stream{.ring = shared_bytes + warp * kRingBytes};
@@ -77,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(kLinearThreads, kRows == 1 ? 2 : 1)
       const int first = kChunks * slice / kSplit;
       first_column = first * Format::kColumns;
       stream.left = chunks = kChunks * (slice + 1) / kSplit - first;
-      stream.next = arguments.segments[segment].matrix.tiles + (i64{tile.index} * kChunks + first) * Format::kBytes;
+      stream.next = tile_start<Format>(arguments, segment, group.expert, tile.index) + first * Format::kBytes;
 #pragma unroll
       for (int i = 0; i < Stream::kStages<Format>; ++i) {
         stream.refill<Format>();
@@ -90,17 +95,17 @@ extern "C" __global__ void __launch_bounds__(kLinearThreads, kRows == 1 ? 2 : 1)
   constexpr int kRowStride = kLinearThreads / kBlockOutputs;
   const int own_tile = threadIdx.x % kBlockOutputs / kTileRows, own_row = threadIdx.x / kBlockOutputs;
   const Place place = locate<kTileRows>(first_tile + own_tile);
-  const OutputColumn column(arguments, place.segment, place.index * kTileRows + threadIdx.x % kTileRows);
-  const int rows = column.exists() && own_row < kRowStride ? min(kRows, arguments.rows - first_row) : 0;
+  const OutputColumn column(arguments, place.segment, group.expert, place.index * kTileRows + threadIdx.x % kTileRows);
+  const int rows = column.exists() && own_row < kRowStride ? group.slots : 0;
 
-  await_inputs(stamp);
+  if (!kAwaitsRoute) await_inputs(stamp);
   OutputColumn::Inputs inputs;
   if (own_row < rows) inputs = column.load(arguments, first_row + own_row);
   float factor = 0;
   u16* x;
   if constexpr (kRows == 1) {
     x = reinterpret_cast<u16*>(shared_bytes + kTiles * kSplit * kRingBytes);
-    factor = narrow_for_streaming<1>(narrower, arguments.x, x, 0);
+    factor = narrow_for_streaming<1>(narrower, arguments.x + (kSharedInput ? 0 : first_row * kInputs), x, 0);
     __syncthreads();
   } else {
     x = arguments.narrowed + i64{first_row} * kParts * kPaddedInputs;
@@ -121,6 +126,6 @@ extern "C" __global__ void __launch_bounds__(kLinearThreads, kRows == 1 ? 2 : 1)
     float sums[kResults];
 #pragma unroll
     for (int i = 0; i < kResults; ++i) sums[i] = total(own_tile * kResults + i, row, threadIdx.x % kTileRows);
-    column.store(first_row + row, sums, factor, inputs);
+    column.store(slot_at(arguments.routing, first_row + row), sums, factor, inputs);
   }
 }

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <set>
 
 #include <gtest/gtest.h>
 
@@ -32,16 +31,23 @@ class CudaCompiler : public ::testing::Test {
   const fs::path cache = fs::path(::testing::TempDir()) / formatted("ingot-kernels-{}", getpid());
 };
 
-// The ops that a decoder fuses away, on odd sizes.
+// The ops that a dense decoder lacks or fuses away, on odd sizes.
 ValueId unfused_ops(SeededGraph& g) {
   const ValueId x = g.linear(g.norm(g.embed(203), 0, true), 120, kF32, true);
-  const ValueId y = g.rope(g.norm(x, 40), 60, 7, true);
+  ValueId y = g.rope(g.norm(x, 40), 60, 7, true);
+  y = g.add(Convolution{.taps = 4, .weight = g.random_vector(4 * 120)}, {y});
+  y = g.add(DeltaRule{0, 1, 20, 2, 40, false, g.random_vector(2), g.random_vector(2)}, {y, g.embed(2), g.embed(2)});
+  y = g.add(SelectiveScan{.state_width = 16, .rate = g.random_vector(2)}, {y, g.embed(2), g.embed(16), g.embed(16)});
+  const Linear::Segment stack{g.matrix(g.random_tensor(kF16, {6, 80, 80}))};
+  const Experts experts{.up = {stack}, .activation = {{{.op = Term::Op::kResult, .index = 0}}}, .down = stack};
+  y = g.add(experts,
+            {y, g.add(Route{.count = 2, .groups = 3, .groups_kept = 2}, {g.add(Gather{{5, 4, 3, 2, 1, 0}}, {y})})});
   return g.compute(Term::Op::kDivide, {y, g.compute(Term::Op::kRowSum, {y})});
 }
 
 std::vector<Launch> launches_of(const Program& program) {
   std::vector<PassShape> shapes = usual_shapes(512);
-  shapes.push_back({.rows = 8, .outputs = 8, .long_runs = true});
+  shapes.push_back({.rows = 8, .outputs = 8});
   std::vector<Launch> launches;
   for (const PassShape& shape : shapes)
     std::ranges::move(plan_pass(program, shape, {}).launches, std::back_inserter(launches));
@@ -59,8 +65,9 @@ TEST_F(CudaCompiler, EveryKernelCompilesForEveryArchitecture) {
     for (const Program* program : {&tuned, &exact, &odd}) {
       for (const Launch& launch : launches_of(*program)) by_name.emplace(launch.kernel.name(), launch.kernel);
     }
-    EXPECT_EQ(by_name.size(), target.is_hopper() ? 15 : 14);
+    EXPECT_EQ(by_name.size(), target.is_hopper() ? 22 : 21);
     std::vector<Kernel> kernels;
+    kernels.reserve(by_name.size());
     for (const auto& [name, kernel] : by_name) kernels.push_back(kernel);
     for (const std::string& cubin : Compiler(target.architecture, kDriverVersion, cache).compile(kernels)) {
       EXPECT_TRUE(cubin.starts_with("\177ELF")) << "sm_" << target.architecture;
@@ -76,6 +83,18 @@ TEST_F(CudaCompiler, LinearsOfEveryTypeCompile) {
     kernels.push_back(plan_pass(program, {.rows = 8, .outputs = 8}, {}).launches.back().kernel);
   }
   EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), storage_types().size());
+}
+
+TEST_F(CudaCompiler, StacksOfMatricesCompileForEveryCountOfRows) {
+  const Graph graph = testing::build(
+      [](SeededGraph& g) { return g.add(HeadLinear{g.matrix(g.random_tensor(kQ8_0, {2, 20, 64}))}, {g.embed(128)}); });
+  const Program program(graph, kTargets[2], CacheType::kF16);
+  std::vector<Kernel> kernels;
+  for (const int rows : {1, 8, 512}) {
+    kernels.push_back(
+        plan_pass(program, {.kind = Run::Kind::kPrompt, .rows = rows, .outputs = rows}, {}).launches.back().kernel);
+  }
+  EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), 3);
 }
 
 TEST_F(CudaCompiler, ADamagedCacheEntryIsAMiss) {

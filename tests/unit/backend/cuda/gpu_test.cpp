@@ -66,7 +66,7 @@ TEST_P(Gpu, CodecsThatNoFileTypeHasYetMatch) {
                                   &kSeededType<kAffine>, &kSeededType<kUntiled>}) {
     const Recipe recipe = [&](SeededGraph& g) {
       std::vector<std::byte> seeds(type->bytes(50 * 768));
-      std::ranges::generate(seeds, [random = std::mt19937()]() mutable { return static_cast<std::byte>(random()); });
+      for (size_t i = 0; i < seeds.size(); ++i) seeds[i] = static_cast<std::byte>(mix_bits(i));
       const ValueId y =
           g.add(Linear{.segments = {{g.matrix(tensor_from_bytes("codes", *type, {50, 768}, seeds))}}}, {g.embed(768)});
       return g.rope(y, 50);
@@ -84,6 +84,25 @@ TEST_P(Gpu, WideLinearsMatchForEveryCountOfRows) {
   const Script script = [](Driver& driver) {
     std::vector<float> outputs = driver.feed({{0, 1100, kPrompt, 3}});
     for (const int rows : {1, 5, 13, 37}) append(outputs, driver.feed({{0, rows, kGenerated}}));
+    return outputs;
+  };
+  EXPECT_LT(error_of(graph, script), kHalfRounding);
+}
+
+TEST_P(Gpu, ExpertsMatchForEveryCountOfRows) {
+  const Graph graph = build([](SeededGraph& g) {
+    const auto stack = [&](const StorageType& type, int outputs, int inputs) {
+      return Linear::Segment{g.matrix(g.random_tensor(type, {20, outputs, inputs})), g.random_vector(20 * outputs)};
+    };
+    const Expression product{
+        {{.op = kResult, .index = 0}, {.op = kResult, .index = 1}, {.op = kMultiply, .a = 0, .b = 1}}};
+    const Experts op{
+        .up = {stack(kQ4_K, 160, 512), stack(kQ4_K, 160, 512)}, .activation = product, .down = stack(kQ8_0, 300, 160)};
+    return g.add(op, {g.embed(512), g.add(Route{.count = 4}, {g.embed(20)})});
+  });
+  const Script script = [](Driver& driver) {
+    std::vector<float> outputs = driver.feed({{0, 700}});
+    for (const int rows : {1, 5, 33, 70}) append(outputs, driver.feed({{0, rows, kGenerated}}));
     return outputs;
   };
   EXPECT_LT(error_of(graph, script), kHalfRounding);
