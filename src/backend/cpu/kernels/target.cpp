@@ -22,6 +22,8 @@ std::vector<Target> supported_targets() {
   for (const Target& target : kTargets) {
     if (supported & target.highway_bit) targets.push_back(target);
   }
+  // Intel's bf16 dot product is no faster than f32, so Highway does not report it; but it may be forced.
+  if ((supported & HWY_AVX3_SPR) && !(supported & HWY_AVX3_ZEN4)) targets.push_back(kTargets[0]);
   return targets;
 }
 

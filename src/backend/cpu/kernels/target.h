@@ -14,10 +14,10 @@ struct Target {
   int64_t highway_bit = 0;  // lower is better
 };
 
-// Those that this processor runs, the best first.
+// Those that this processor runs, the default first.
 std::vector<Target> supported_targets();
 
-// The one that kTargetVariable names, or else the best. Throws if the processor does not run it.
+// The one that kTargetVariable names, or else the default. Throws if the processor does not run it.
 Target chosen_target();
 
 }  // namespace ingot::cpu
