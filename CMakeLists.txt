@@ -30,3 +30,6 @@ endforeach()
 if(INGOT_TESTS)
   add_subdirectory(tests/unit)
 endif()
+
+add_executable(masks EXCLUDE_FROM_ALL bench/masks.cpp)
+target_link_libraries(masks PRIVATE ingot_text)

@@ -5,6 +5,6 @@ find_package(utf8proc REQUIRED)
 ingot_layer(text ingot_checkpoint)
 target_link_libraries(ingot_text PRIVATE PCRE2::8BIT simdjson::simdjson utf8proc::utf8proc)
 
-# The interpreter is far from any hot path, and is quicker to compile so.
-file(GLOB jinja_sources CONFIGURE_DEPENDS jinja/*.cpp)
-set_source_files_properties(${jinja_sources} PROPERTIES COMPILE_OPTIONS "${INGOT_QUICK_COMPILE}")
+# These are far from any hot path, and are quicker to compile so.
+file(GLOB cold_sources CONFIGURE_DEPENDS jinja/*.cpp grammar/schema/*.cpp)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "${INGOT_QUICK_COMPILE}")
