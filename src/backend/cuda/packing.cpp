@@ -50,12 +50,13 @@ int pack_floats(const TileFormat& format, std::span<const float> weights, const 
   const float factor = std::ldexp(1.0F, -exponent);
   for (unsigned column = 0; column < weights.size(); ++column) {
     const unsigned step = column % kBlockColumns / 16, lane = row.g * 4 + column % 8 / 2;
-    std::byte* to = row.tile + column / kBlockColumns * chunk_bytes + step * 512 + lane * 16 + column % 16 / 8 * 8 +
-                    row.half * 4 + column % 2 * 2;
-    const float weight = weights[column] * factor;
-    const uint16_t high = f16_from_float(weight);
-    put(to, high);
-    if (format.parts() == 2) put(to + 4 * 512, f16_from_float(std::isinf(weight) ? 0 : weight - float_from_f16(high)));
+    std::byte* own = row.tile + column / kBlockColumns * chunk_bytes + step * 512 + lane * 16;
+    const unsigned last_pairs = column % 16 / 8, item = row.half * 2 + column % 2;
+    if (format.parts() == 2) {
+      put(own + last_pairs * 4 * 512 + item * 4, weights[column] * factor);
+    } else {
+      put(own + last_pairs * 8 + item * 2, f16_from_float(weights[column] * factor));
+    }
   }
   return exponent;
 }
@@ -157,7 +158,7 @@ int TileFormat::chunk_bytes() const {
 }
 
 std::string TileFormat::name() const {
-  if (!codec_) return formatted("Floats<{}>", parts_);
+  if (!codec_) return parts_ == 2 ? "Floats" : "Halves";
   std::string table;
   if (codec_->table != nullptr) {
     for (const uint32_t word : std::bit_cast<std::array<uint32_t, 4>>(*codec_->table)) {

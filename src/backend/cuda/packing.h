@@ -27,7 +27,7 @@ class TileFormat {
   int scales_at() const;
   int sub_scales_at() const;
 
-  // The kernels' type for it: "Floats<1>".
+  // The kernels' type for it: "Halves".
   std::string name() const;
   bool operator==(const TileFormat&) const = default;
 

@@ -89,12 +89,17 @@ class AttentionPlanner {
   void plan_prompt() {
     arguments_.prepared_queries = planner_.scratch<uint16_t>(queries() * padded_key_);
     store("u16");
-    const int keys = padded_key_ + padded_value_ <= 256 ? 64 : 32;
-    planner_.launch(kernel("attention_prompt").constant("kTileKeys", keys),
-                    {.grid = {op_.heads, planner_.shape.query_tiles, 1},
-                     .threads = kPromptTileRows / 16 * 32,
-                     .shared_bytes = 2 * tile_bytes(keys)},
-                    arguments_);
+    const bool hopper = planner_.program.target.is_hopper() && padded_key_ % 64 == 0 && padded_value_ % 64 == 0;
+    const int keys = hopper || padded_key_ + padded_value_ <= 256 ? 64 : 32;
+    // Hopper's tiles have no padding, which leaves room to align them.
+    const int query_bytes = hopper ? kPromptTileRows * padded_key_ * 2 : 0;
+    planner_.launch(
+        kernel("attention_prompt").define(formatted("#define HOPPER {:d}", hopper)).constant("kTileKeys", keys),
+        {.grid = {op_.heads, planner_.shape.query_tiles, 1},
+         .threads = kPromptTileRows / 16 * 32,
+         .shared_bytes = 2 * tile_bytes(keys) + query_bytes},
+
+        arguments_);
   }
 
   void plan_generated() {

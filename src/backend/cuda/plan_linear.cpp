@@ -36,8 +36,11 @@ Grouping group_slots(Planner& planner, std::span<const Product> products, int ch
 }  // namespace
 
 void plan_op(Planner& planner, const Linear& op) {
-  // F32 weights take a slower kernel, so in a prompt they part from the other segments.
-  const bool may_part = planner.shape.kind == Run::Kind::kPrompt && !op.epilogue;
+  // F32 weights would slow the other segments down, so they part from them unless a launch would cost more.
+  constexpr int kWidestMixed = 2048;
+  const bool long_work =
+      planner.shape.kind == Run::Kind::kPrompt || planner.width(planner.node().inputs[0]) > kWidestMixed;
+  const bool may_part = long_work && !op.epilogue;
   for (const bool parted : {false, true}) {
     Product product{.norm = op.norm, .epilogue = op.epilogue, .x = planner.input(0)};
     for (size_t i = 0; i < op.segments.size(); ++i) {

@@ -148,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
   WarpMemory& own = memory.warps[warp];
 
   const auto fetch = [&](int stage, int first) {
-    if (first < split_end) own.tiles[stage].fetch<32>(cache, first, begin, kStores ? index : end, lane);
+    if (first < split_end) fetch_keys<32>(own.tiles[stage], cache, first, begin, kStores ? index : end);
     commit_copies();
   };
   const auto fill = [&] {

@@ -1,7 +1,14 @@
 // Attention for prompt rows. A block takes one head of a QueryTile, 16 rows a warp, and shares each tile of keys among
 // them while it fetches the next.
+#if HOPPER
+#include "flash_hopper.cuh"
+using Tile = SwizzledKeyTile;
+#else
 #include "flash.cuh"
+using Tile = KeyTile<kTileKeys>;
+#endif
 
+static_assert(Tile::kKeys == kTileKeys);
 constexpr int kThreads = kPromptTileRows / 16 * 32;
 
 extern "C" __global__ void __launch_bounds__(kThreads)
@@ -12,9 +19,9 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const int begin = visible_begin(arguments.rows[tile.first_row].index), end = tile.visible_end;
   await_inputs(stamp);
 
-  auto* stages = reinterpret_cast<KeyTile<kTileKeys>*>(shared_bytes);
+  Tile* stages = Tile::in_shared_memory();
   int first = begin / kTileKeys * kTileKeys;
-  stages[0].fetch<kThreads>(cache, first, begin, end, threadIdx.x);
+  fetch_keys<kThreads>(stages[0], cache, first, begin, end);
   commit_copies();
 
   Flash flash;
@@ -28,15 +35,18 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     for (int i = 0; i < kPaddedKey / 8; ++i)
       flash.queries[i / 2].pairs[i % 2 * 2 + half] = query[i * 4 + lane_index() % 4];
   }
+  Tile::hold(flash.queries);
   const int warp_begin = __reduce_min_sync(kAllLanes, flash.begin[0]);
   const int warp_end = __reduce_max_sync(kAllLanes, max(flash.end[0], flash.end[1]));
 
   for (int stage = 0; first < end; first += kTileKeys, stage ^= 1) {
     await_copies<0>();
+    Tile::publish();
     __syncthreads();
-    if (first + kTileKeys < end) stages[stage ^ 1].fetch<kThreads>(cache, first + kTileKeys, begin, end, threadIdx.x);
+    if (first + kTileKeys < end) fetch_keys<kThreads>(stages[stage ^ 1], cache, first + kTileKeys, begin, end);
     commit_copies();
-    if (first < warp_end && first + kTileKeys > warp_begin) flash.attend(stages[stage], first);
+    if (!Tile::kWarpsAreFree || (first < warp_end && first + kTileKeys > warp_begin))
+      flash.attend(stages[stage], first);
   }
 
 #pragma unroll

@@ -4,30 +4,6 @@
 
 #include "cache.cuh"
 
-// Rows are 16 bytes longer than they need be, so that the eight that ldmatrix reads are in different banks.
-template <int kKeys>
-struct KeyTile {
-  u16 keys[kKeys][kPaddedKey + 8];
-  u16 values[kKeys][kPaddedValue + 8];
-
-  // Starts to copy the tokens from `first` on. Those outside [begin, end) become zeros: a page may hold anything there.
-  template <int kThreads>
-  void fetch(const CachedHead& cache, int first, int begin, int end, int thread) {
-    const CacheEntry entry = cache[first];
-    const auto copy = [&]<int kWidth>(auto& to, const u16* from) {
-#pragma unroll
-      for (int i = 0; i < kKeys * kWidth; i += kThreads * 8) {
-        const u32 at = i + thread * 8;
-        if (i + kThreads * 8 > kKeys * kWidth && at >= kKeys * kWidth) break;
-        const int index = first + at / kWidth;
-        copy_async(&to[at / kWidth][at % kWidth], from + at, index >= begin && index < end);
-      }
-    };
-    copy.template operator()<kPaddedKey>(keys, entry.key);
-    copy.template operator()<kPaddedValue>(values, entry.value);
-  }
-};
-
 // Four 8 x 8 matrices, whose rows the lanes name in order.
 template <bool kTransposed>
 inline Fragment load_matrices(const u16* row) {
@@ -47,6 +23,66 @@ inline Fragment load_matrices(const u16* row) {
   return result;
 }
 
+// Rows are 16 bytes longer than they need be, so that the eight that ldmatrix reads are in different banks.
+template <int kCount>
+struct KeyTile {
+  static constexpr int kKeys = kCount;
+  static constexpr bool kWarpsAreFree = true;  // to skip a tile that others multiply
+
+  u16 keys[kKeys][kPaddedKey + 8];
+  u16 values[kKeys][kPaddedValue + 8];
+
+  static KeyTile* in_shared_memory() { return reinterpret_cast<KeyTile*>(shared_bytes); }
+  static void hold(const Fragment* /*queries*/) {}
+  static void publish() {}
+
+  u16* key_at(u32 key, u32 column) { return &keys[key][column]; }
+  u16* value_at(u32 key, u32 column) { return &values[key][column]; }
+
+  __forceinline__ void multiply_keys(const Fragment* queries, float (*scores)[4]) const {
+    const int lane = lane_index();
+#pragma unroll
+    for (int step = 0; step < kPaddedKey / 16; ++step) {
+#pragma unroll
+      for (int i = 0; i < kKeys / 16; ++i) {
+        const Fragment b = load_matrices<false>(&keys[i * 16 + lane / 16 * 8 + lane % 8][step * 16 + lane / 8 % 2 * 8]);
+        mma(scores[2 * i], queries[step], b.pairs[0], b.pairs[1]);
+        mma(scores[2 * i + 1], queries[step], b.pairs[2], b.pairs[3]);
+      }
+    }
+  }
+
+  __forceinline__ void add_values(const Fragment* weights, float (*sums)[4]) const {
+    const int lane = lane_index();
+#pragma unroll
+    for (int i = 0; i < kKeys / 16; ++i) {
+#pragma unroll
+      for (int step = 0; step < kPaddedValue / 16; ++step) {
+        const Fragment b = load_matrices<true>(&values[i * 16 + lane % 16][step * 16 + lane / 16 * 8]);
+        mma(sums[2 * step], weights[i], b.pairs[0], b.pairs[1]);
+        mma(sums[2 * step + 1], weights[i], b.pairs[2], b.pairs[3]);
+      }
+    }
+  }
+};
+
+// Starts to copy the tokens from `first` on. Those outside [begin, end) become zeros: a page may hold anything there.
+template <int kThreads, typename Tile>
+__forceinline__ void fetch_keys(Tile& tile, const CachedHead& cache, int first, int begin, int end) {
+  const CacheEntry entry = cache[first];
+  const auto copy = [&]<int kWidth>(const u16* from, auto place) {
+#pragma unroll
+    for (int i = 0; i < Tile::kKeys * kWidth; i += kThreads * 8) {
+      const u32 at = i + threadIdx.x % kThreads * 8;
+      if (i + kThreads * 8 > Tile::kKeys * kWidth && at >= Tile::kKeys * kWidth) break;
+      const int index = first + at / kWidth;
+      copy_async(place(at / kWidth, at % kWidth), from + at, index >= begin && index < end);
+    }
+  };
+  copy.template operator()<kPaddedKey>(entry.key, [&](u32 key, u32 column) { return tile.key_at(key, column); });
+  copy.template operator()<kPaddedValue>(entry.value, [&](u32 key, u32 column) { return tile.value_at(key, column); });
+}
+
 // Lane 4g + t works on queries g and g + 8, which are its halves 0 and 1.
 struct Flash {
   Fragment queries[kPaddedKey / 16];
@@ -56,33 +92,16 @@ struct Flash {
   float sums[kPaddedValue / 8][4] = {};
 
   // `first` is the tile's first cache index.
-  template <int kKeys>
-  __forceinline__ void attend(const KeyTile<kKeys>& tile, int first) {
-    const int lane = lane_index();
-    float scores[kKeys / 8][4] = {};
-#pragma unroll
-    for (int step = 0; step < kPaddedKey / 16; ++step) {
-#pragma unroll
-      for (int i = 0; i < kKeys / 16; ++i) {
-        const Fragment b =
-            load_matrices<false>(&tile.keys[i * 16 + lane / 16 * 8 + lane % 8][step * 16 + lane / 8 % 2 * 8]);
-        mma(scores[2 * i], queries[step], b.pairs[0], b.pairs[1]);
-        mma(scores[2 * i + 1], queries[step], b.pairs[2], b.pairs[3]);
-      }
-    }
+  template <typename Tile>
+  __forceinline__ void attend(const Tile& tile, int first) {
+    float scores[Tile::kKeys / 8][4] = {};
+    tile.multiply_keys(queries, scores);
     weigh(scores, first);
+    Fragment weights[Tile::kKeys / 16];
 #pragma unroll
-    for (int i = 0; i < kKeys / 16; ++i) {
-      const float (&low)[4] = scores[2 * i], (&high)[4] = scores[2 * i + 1];
-      const Fragment weights = {pack_halves(low[0], low[1]), pack_halves(low[2], low[3]), pack_halves(high[0], high[1]),
-                                pack_halves(high[2], high[3])};
-#pragma unroll
-      for (int step = 0; step < kPaddedValue / 16; ++step) {
-        const Fragment b = load_matrices<true>(&tile.values[i * 16 + lane % 16][step * 16 + lane / 16 * 8]);
-        mma(sums[2 * step], weights, b.pairs[0], b.pairs[1]);
-        mma(sums[2 * step + 1], weights, b.pairs[2], b.pairs[3]);
-      }
-    }
+    for (int i = 0; i < Tile::kKeys / 4; ++i)
+      weights[i / 4].pairs[i % 4] = pack_halves(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+    tile.add_values(weights, sums);
   }
 
   // Turns products into softmax weights, and rescales what came before.

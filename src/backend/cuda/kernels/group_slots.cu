@@ -4,7 +4,8 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     group_slots(const __grid_constant__ GroupArguments arguments, u64* stamp) {
-  __shared__ int counts[kExperts], first_groups[kExperts + 1];
+  __shared__ __align__(16) int counts[round_up(kExperts, 8)];  // padded, since it is read in wide loads
+  __shared__ int first_groups[kExperts + 1];
   const Routing& routing = arguments.routing;
   for (int expert = threadIdx.x; expert < kExperts; expert += kThreads) counts[expert] = 0;
   await_inputs(stamp);

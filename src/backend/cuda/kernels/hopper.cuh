@@ -3,12 +3,18 @@
 
 #include "common.cuh"
 
+// Lets bulk copies and wgmma see what this thread has put in shared memory.
+inline void share_with_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// The swizzle repeats every 1,024 bytes.
+inline u8* swizzled_memory() { return shared_bytes + (-shared_address(shared_bytes) & 1023); }
+
 struct Barrier {
   u64 state;
 
   void initialize(int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    share_with_async();
   }
 
   void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory"); }
@@ -35,7 +41,7 @@ struct Barrier {
 
 // A right operand whose columns are 128 swizzled bytes each, 1,024 bytes from one eight of them to the next.
 inline u64 swizzled_operand(const void* start) {
-  return (shared_address(start) & 0x3FFFF) >> 4 | u64{1} << 16 | u64{1024 >> 4} << 32 | u64{1} << 62;
+  return (shared_address(start) & 0x3FFFF) >> 4 | u64{1024 >> 4} << 16 | u64{1024 >> 4} << 32 | u64{1} << 62;
 }
 
 inline void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -71,4 +77,23 @@ inline void wgmma(float (&sums)[16][4], const Fragment& a, u64 b) {
       : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "l"(b));
 }
 
+#define NARROW_WGMMA                                                                                            \
+  "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, " \
+  "%13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+#define NARROW_SUMS FOUR(0), FOUR(1), FOUR(2), FOUR(3), FOUR(4), FOUR(5), FOUR(6), FOUR(7)
+
+// The same for 16 x 64, with the left operand's rows in shared memory too.
+inline void narrow_wgmma(float (*sums)[4], u64 a, u64 b) {
+  asm volatile(NARROW_WGMMA "%32, %33, 1, 1, 1, 0, 0;" : NARROW_SUMS : "l"(a), "l"(b));
+}
+
+// Each 128 bytes of `b` are a row of it, and not a column.
+inline void transposed_wgmma(float (*sums)[4], const Fragment& a, u64 b) {
+  asm volatile(NARROW_WGMMA "{%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
+               : NARROW_SUMS
+               : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "l"(b));
+}
+
+#undef NARROW_SUMS
+#undef NARROW_WGMMA
 #undef FOUR

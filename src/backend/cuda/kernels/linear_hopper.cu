@@ -19,9 +19,7 @@ using Sums = float[2][kPromptTileRows / 8][4];
 struct RowPipeline {
   Barrier full[kRowStages], empty[kRowStages];
 
-  // The swizzle repeats every 1,024 bytes.
-  static u8* memory() { return shared_bytes + (-shared_address(shared_bytes) & 1023); }
-  static u8* stage(int block) { return memory() + block % kRowStages * kStageBytes; }
+  static u8* stage(int block) { return swizzled_memory() + block % kRowStages * kStageBytes; }
 
   void fetch(const u8* rows, int block) {
     if (threadIdx.x != 0 || block >= kBlocks) return;
@@ -133,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32, 1)
     for (int i = 0; i < 2; ++i) {
       // All warps must take part, so those past the end multiply the last tile again.
       const int tile = min(first_tile + i / kResults, (segment_outputs(place.segment) - 1) / kTileRows);
-      streams[i] = {.ring = pipeline.memory() + kRowStages * kStageBytes + (warp * 2 + i) * kRingBytes,
+      streams[i] = {.ring = swizzled_memory() + kRowStages * kStageBytes + (warp * 2 + i) * kRingBytes,
                     .next = tile_start<Format>(arguments, place.segment + i % kResults, group.expert, tile),
                     .left = kChunks};
     }

@@ -22,30 +22,54 @@ inline auto load_words(const u8* from) {
   }
 }
 
-// Float types: a block is [part][step][lane] fragments. F32 has a second part, which is what rounding the first left.
-template <int kPartCount>
-struct Floats {
-  static constexpr int kParts = kPartCount;
+// F16 and BF16, as f16: a block is [step][lane] fragments.
+struct Halves {
+  static constexpr int kParts = 1;
   static constexpr int kColumns = kBlockColumns;
-  static constexpr int kBytes = kParts * kTileRows * kColumns * 2;
+  static constexpr int kBytes = kTileRows * kColumns * 2;
 
   struct Block {
     const u8* own;
 
     Block(const u8* chunk, int) : own(chunk + lane_index() * 16) {}
 
-    Fragment fragment(int step, int part = 0) const {
-      const auto words = load_words<16>(own + (part * 4 + step) * 512);
+    Fragment fragment(int step, int = 0) const {
+      const auto words = load_words<16>(own + step * 512);
       return {words.at[0], words.at[1], words.at[2], words.at[3]};
     }
 
     // Number `item` of the lane's four weights in row g + 8 * half.
     float weight(int step, int half, int item) const {
-      float sum = 0;
+      return half_of(fragment(step).pairs[item / 2 * 2 + half], item % 2);
+    }
+  };
+};
+
+// F32: a block is [first or last two pairs of the fragment][step][lane]. Its second part is what rounding the first
+// left.
+struct Floats {
+  static constexpr int kParts = 2;
+  static constexpr int kColumns = kBlockColumns;
+  static constexpr int kBytes = kTileRows * kColumns * 4;
+
+  struct Block {
+    const u8* own;
+
+    Block(const u8* chunk, int) : own(chunk + lane_index() * 16) {}
+
+    float weight(int step, int half, int item) const {
+      return __uint_as_float(load_words<16>(own + (item / 2 * 4 + step) * 512).at[half * 2 + item % 2]);
+    }
+
+    Fragment fragment(int step, int part) const {
+      Fragment result;
 #pragma unroll
-      for (int part = 0; part < kParts; ++part)
-        sum += half_of(fragment(step, part).pairs[item / 2 * 2 + half], item % 2);
-      return sum;
+      for (int i = 0; i < 4; ++i) {
+        const float first = weight(step, i % 2, i / 2 * 2), second = weight(step, i % 2, i / 2 * 2 + 1);
+        const u32 high = pack_halves(first, second);
+        result.pairs[i] = part == 0 ? high : pack_halves(first - half_of(high, 0), second - half_of(high, 1));
+      }
+      return result;
     }
   };
 };
@@ -165,7 +189,7 @@ struct Coded {
       return result;
     }
 
-    // As in Floats, and not rounded to f16.
+    // As in Halves, and not rounded to f16.
     float weight(int step, int half, int item) const {
       float scale = half_of(scales.word(step, 0), half) * 0x1p-24F, offset = 0;
       if constexpr (kHasSubScales) scale *= half_of(sub_scale(step), half);
