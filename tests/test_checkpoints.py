@@ -13,6 +13,8 @@ WIDTH, VOCABULARY = 256, 8
 MATRICES = [f"blk.0.{name}" for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")]
 # Where a block keeps its f16 scales. All its other bytes may take any value.
 SCALE_OFFSETS = {Type.Q8_0: [0], Type.Q4_0: [0], Type.Q5_0: [0], Type.Q4_K: [0, 2], Type.Q5_K: [0, 2], Type.Q6_K: [208]}
+SCALE_OFFSETS |= {Type.Q4_1: [0, 2], Type.Q5_1: [0, 2], Type.Q2_K: [80, 82], Type.Q3_K: [108]}
+SCALE_OFFSETS |= {Type.IQ4_NL: [0], Type.IQ4_XS: [0]}
 
 
 def random_matrix(random, rows, kind):
@@ -60,7 +62,7 @@ def logits(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("kind", [Type.F16, Type.BF16, *SCALE_OFFSETS], ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [Type.F16, Type.BF16, Type.MXFP4, *SCALE_OFFSETS], ids=lambda kind: kind.name)
 def test_types_decode_to_the_values_of_the_gguf_package(tmp_path, logits, kind):
     stored = write_llama(tmp_path / "stored.gguf", kind)
     assert logits(stored) == logits(write_llama(tmp_path / "floats.gguf", kind, dequantised=True))

@@ -10,7 +10,7 @@ from support.families import EXPERTS, LONGROPE, YARN, case_model, saved_case
 from support.gguf_models import DeepSeek, GptOss, Qwen35, write_gguf
 from support.llama_cpp import llama_cpp_logits, quantize
 from support.logits import assert_same_logits, ingot_logits
-from support.program import refusal
+from support.program import ingot_json, refusal
 from support.seeded_models import TOKENS, edit_config, edit_tensors
 
 
@@ -161,9 +161,11 @@ def test_a_setting_that_is_not_honoured_is_refused(case, changes, cause, tmp_pat
     assert cause in refusal("inspect", folder)
 
 
-def test_mxfp4_experts_in_a_gguf_are_refused_by_name(tmp_path):
-    whole = write_gguf(case_model("gpt-oss"), tmp_path / "whole.gguf")
-    assert "has type MXFP4" in refusal("inspect", quantize(whole, tmp_path / "small.gguf", "MXFP4_MOE"))
+def test_mxfp4_experts_in_a_gguf_have_the_values_that_llama_cpp_reads(tmp_path):
+    small = quantize(write_gguf(case_model("gpt-oss"), tmp_path / "whole.gguf"), tmp_path / "small.gguf", "MXFP4_MOE")
+    assert "MXFP4" in ingot_json("inspect", small, "--json")["bytes_by_type"]
+    widened = quantize(small, tmp_path / "widened.gguf", "F32", "--allow-requantize")
+    assert_same_logits(ingot_logits(widened, TOKENS, "reference"), ingot_logits(small, TOKENS, "reference"))
 
 
 @pytest.mark.parametrize("case", ["qwen35moe", "deepseek-v3", "granite4", "gemma4-moe", "mamba", "gpt-oss-whole-ramp"])

@@ -1,128 +1,16 @@
-// The table of storage types, and an unpacker for each. The block layouts are GGML's.
+// The table of storage types.
 #include "quant/storage_type.h"
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cassert>
-#include <cstring>
 
-#include "base/half.h"
+#include "quant/ggml_blocks.h"
 
 namespace ingot {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
-
-// An unpacker returns this, so that the compiler knows that its stores alias nothing.
-template <size_t kValues, size_t kSubScales = 0>
-struct Block {
-  std::array<uint8_t, kValues> codes;
-  float scale;
-  float offset;
-  std::array<int8_t, kSubScales> sub_scales;
-  std::array<uint8_t, kSubScales> sub_offsets;
-};
-
-template <typename Value>
-Value load(const void* bytes) {
-  Value value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
-
-float load_f16(const void* bytes) { return float_from_f16(load<uint16_t>(bytes)); }
-float load_bf16(const void* bytes) { return float_from_bf16(load<uint16_t>(bytes)); }
-
-// The low halves of kBytes bytes, then their high halves.
-template <int kBytes>
-void split_nibbles(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
-  // A loop of 16 would be unrolled first, and then not be vectorised.
-#pragma GCC unroll 4
-  for (int i = 0; i < kBytes; ++i) {
-    codes[i] = bytes[i] & 15;
-    codes[i + kBytes] = bytes[i] >> 4;
-  }
-}
-
-// f16 scale, 32 signed bytes.
-Block<32> unpack_q8_0(const uint8_t* bytes) {
-  Block<32> block{.scale = load_f16(bytes)};
-  for (int i = 0; i < 32; ++i) block.codes[i] = bytes[2 + i] ^ 0x80;
-  return block;
-}
-
-// f16 scale, 16 bytes of nibbles.
-Block<32> unpack_q4_0(const uint8_t* bytes) {
-  Block<32> block{.scale = load_f16(bytes)};
-  split_nibbles<16>(bytes + 2, block.codes.data());
-  return block;
-}
-
-// f16 scale, 32 fifth bits, 16 bytes of nibbles.
-Block<32> unpack_q5_0(const uint8_t* bytes) {
-  // Each bit of the index, as bit 4 of a byte.
-  static constexpr auto kSpread = [] {
-    std::array<uint64_t, 256> spread{};
-    for (int bits = 0; bits < 256; ++bits) {
-      for (int i = 0; i < 8; ++i) spread[bits] |= static_cast<uint64_t>((bits >> i) & 1) << (8 * i + 4);
-    }
-    return spread;
-  }();
-  Block<32> block{.scale = load_f16(bytes)};
-  split_nibbles<16>(bytes + 6, block.codes.data());
-  auto words = std::bit_cast<std::array<uint64_t, 4>>(block.codes);
-  for (int i = 0; i < 4; ++i) words[i] |= kSpread[bytes[2 + i]];
-  block.codes = std::bit_cast<std::array<uint8_t, 32>>(words);
-  return block;
-}
-
-// What Q4_K and Q5_K share: f16 scale, f16 offset, and eight 6-bit sub-scales and sub-offsets in 12 bytes.
-Block<256, 8> unpack_k_nibbles(const uint8_t* bytes, const uint8_t* nibbles) {
-  Block<256, 8> block;
-  block.scale = load_f16(bytes);
-  block.offset = load_f16(bytes + 2);
-  const uint8_t* packed = bytes + 4;
-  for (int i = 0; i < 4; ++i) {
-    block.sub_scales[i] = packed[i] & 63;
-    block.sub_offsets[i] = packed[i + 4] & 63;
-    block.sub_scales[i + 4] = (packed[i + 8] & 15) | ((packed[i] >> 6) << 4);
-    block.sub_offsets[i + 4] = (packed[i + 8] >> 4) | ((packed[i + 4] >> 6) << 4);
-  }
-  for (int quarter = 0; quarter < 4; ++quarter) split_nibbles<32>(nibbles + 32 * quarter, &block.codes[64 * quarter]);
-  return block;
-}
-
-Block<256, 8> unpack_q4_k(const uint8_t* bytes) { return unpack_k_nibbles(bytes, bytes + 16); }
-
-// Before the nibbles come 32 bytes of fifth bits: bit g of each belongs to group g.
-Block<256, 8> unpack_q5_k(const uint8_t* bytes) {
-  Block<256, 8> block = unpack_k_nibbles(bytes, bytes + 48);
-  const auto fifth_bits = load<std::array<uint8_t, 32>>(bytes + 16);
-  for (int group = 0; group < 8; ++group) {
-    const uint8_t mask = 1 << group;
-    for (int i = 0; i < 32; ++i) block.codes[32 * group + i] |= (fifth_bits[i] & mask) != 0 ? 16 : 0;
-  }
-  return block;
-}
-
-// 128 bytes of nibbles, 64 of bit pairs, 16 signed sub-scales, f16 scale.
-Block<256, 16> unpack_q6_k(const uint8_t* bytes) {
-  Block<256, 16> block;
-  block.scale = load_f16(bytes + 208);
-  block.offset = 0;
-  block.sub_scales = load<std::array<int8_t, 16>>(bytes + 192);
-  block.sub_offsets = {};
-  for (int half = 0; half < 2; ++half) {
-    uint8_t* codes = &block.codes[128 * half];
-    split_nibbles<64>(bytes + 64 * half, codes);
-    const auto pairs = load<std::array<uint8_t, 32>>(bytes + 128 + 32 * half);
-    for (int quarter = 0; quarter < 4; ++quarter) {
-      for (int i = 0; i < 32; ++i) codes[32 * quarter + i] |= ((pairs[i] >> (2 * quarter)) & 3) << 4;
-    }
-  }
-  return block;
-}
+using namespace ggml;
 
 template <auto kUnpack, int kBytes>
 void unpack_blocks(std::span<const std::byte> blocks, LoweredRows& out) {
@@ -190,8 +78,26 @@ constexpr StorageType kQ5_K = block_type<unpack_q5_k, 176>("Q5_K", {.bits = 5, .
 constexpr StorageType kQ6_K =
     block_type<unpack_q6_k, 210>("Q6_K", {.bits = 6, .zero_point = 32, .group = 16, .scale_group = 256});
 
+// No code needs these by name.
+constexpr std::array<int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                               1,    13,   25,  38,  53,  69,  89,  113};
+constexpr std::array<int8_t, 16> kFp4Levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+constexpr std::array kOtherTypes = {
+    block_type<unpack_q4_1, 20>("Q4_1", {.bits = 4, .has_offset = true}),
+    block_type<unpack_q5_1, 24>("Q5_1", {.bits = 5, .has_offset = true}),
+    block_type<unpack_q2_k, 84>("Q2_K", {.bits = 2, .group = 16, .scale_group = 256, .has_offset = true}),
+    block_type<unpack_q3_k, 110>("Q3_K", {.bits = 3, .zero_point = 4, .group = 16, .scale_group = 256}),
+    block_type<unpack_q4_0, 18>("IQ4_NL", {.bits = 4, .table = &kIq4Levels}),
+    block_type<unpack_iq4_xs, 136>("IQ4_XS", {.bits = 4, .scale_group = 256, .table = &kIq4Levels}),
+    block_type<unpack_mxfp4, 17>("MXFP4", {.bits = 4, .scale_format = ScaleFormat::kBF16, .table = &kFp4Levels}),
+};
+
 std::span<const StorageType* const> storage_types() {
-  static constexpr std::array kTypes = {&kF32, &kF16, &kBF16, &kQ8_0, &kQ4_0, &kQ5_0, &kQ4_K, &kQ5_K, &kQ6_K};
+  static const std::vector<const StorageType*> kTypes = [] {
+    std::vector types = {&kF32, &kF16, &kBF16, &kQ8_0, &kQ4_0, &kQ5_0, &kQ4_K, &kQ5_K, &kQ6_K};
+    for (const StorageType& type : kOtherTypes) types.push_back(&type);
+    return types;
+  }();
   return kTypes;
 }
 

@@ -18,8 +18,9 @@ struct ScaleField {
 };
 
 const std::map<std::string_view, ScaleField> kScaleFields = {
-    {"Q8_0", {0, 74}},        {"Q4_0", {0, 4.6F}},       {"Q5_0", {0, 9.2F}},
-    {"Q4_K", {0, 260, 7.5F}}, {"Q5_K", {0, 530, 15.5F}}, {"Q6_K", {208, 1370}},
+    {"Q8_0", {0, 74}},         {"Q4_0", {0, 4.6F}},   {"Q5_0", {0, 9.2F}},        {"Q4_K", {0, 260, 7.5F}},
+    {"Q5_K", {0, 530, 15.5F}}, {"Q6_K", {208, 1370}}, {"Q4_1", {0, 4.6F, -7.5F}}, {"Q5_1", {0, 9.2F, -15.5F}},
+    {"Q2_K", {80, 14, 1.5F}},  {"Q3_K", {108, 43}},   {"IQ4_NL", {0, 67}},        {"IQ4_XS", {0, 1240}},
 };
 
 template <typename Number>
@@ -33,7 +34,8 @@ void fill_block(const StorageType& type, float deviation, std::mt19937& random, 
     if (&type == &kF32) return put(block, value);
     return put(block, &type == &kF16 ? f16_from_float(value) : bf16_from_float(value));
   }
-  for (int i = 0; i < type.block_bytes; i += 2) put(block + i, static_cast<uint16_t>(random()));
+  for (int i = 0; i < type.block_bytes; ++i) block[i] = static_cast<std::byte>(random());
+  if (type.name == "MXFP4") return put(block, static_cast<uint8_t>(125 + std::ilogb(deviation) + random() % 2));
   const ScaleField& field = kScaleFields.at(type.name);
   const float scale = deviation / field.unit_deviation * std::uniform_real_distribution(0.5F, 1.5F)(random);
   put(block + field.byte, f16_from_float(field.offset == 0 && random() % 2 == 0 ? -scale : scale));
