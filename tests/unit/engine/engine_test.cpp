@@ -19,7 +19,8 @@ Blueprint tiny_model(int window) {
                            .hidden = 32,
                            .window = std::max(0, window),
                            .convolves = window == kRecurrent};
-  return {"tiny", build([&](SeededGraph& g) { return g.decoder(shape); }), kSeededVocabulary, 400};
+  const Graph graph = build([&](SeededGraph& g) { return g.decoder(shape); });
+  return {.graph = graph, .vocabulary = kSeededVocabulary, .max_context = 400};
 }
 
 struct Answer {
