@@ -43,9 +43,9 @@ inline std::vector<std::string> tuned_devices() {
   return names;
 }
 
-#define INGOT_BACKEND_SUITE(Suite)                      \
-  using Suite = BackendTest;                            \
-  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite); \
+#define INGOT_BACKEND_SUITE(Suite)                                    \
+  using Suite = BackendTest; /* NOLINT(bugprone-macro-parentheses) */ \
+  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite);               \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(tuned_devices()), [](const auto& info) { return info.param; })
 
 }  // namespace ingot::testing
