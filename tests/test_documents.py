@@ -4,7 +4,7 @@ import pytest
 from support.families import case_model
 from support.logits import assert_same_logits, ingot_logits, transformers_logits
 from support.program import ROOT, refusal
-from support.seeded_models import TOKENS
+from support.seeded_models import TOKENS, seeded_model
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,10 @@ refuse(p, q, x, config.no.such ?? 7)
         ("x = linear(3, weights.lm_head)\n", "expected an activation, but found 3"),
         ("x = embed(weights.lm_head, colour=1)\n", "no use for the argument 'colour'"),
         ("def f(x):\n    return x + 'a'\n\nf(1)\n", "own.model:2, from "),
+        ("x = reshape(weights.lm_head, [-1, 7])\n", "cannot take the shape [-1, 7]"),
+        ("x = take_rows(weights.lm_head, [320])\n", "no row 320 among 320"),
+        ("x = split(weights.lm_head, [1, 2])\n", "cannot be cut into 1 times [1, 2]"),
+        ("use llama\nembedding = x\n", "both 'logits' and 'embedding'"),
         ("use secrets\n", "no bundled document called 'secrets'"),
         ("ignore('*')\n", "'logits' is missing"),
         ("def f():\n    f()\nf()\n", "nested too deeply"),
@@ -75,7 +79,7 @@ refuse(p, q, x, config.no.such ?? 7)
         ("x = 'a'\nfor i in range(99):\n    x += x\n", "steps"),
         ("x = embed(weights.lm_head)\nfor i in range(200000):\n    x += 1\n", "ops"),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_a_faulty_document_is_refused_with_the_place(error_of, text, cause):
     assert cause in error_of(text)
@@ -87,3 +91,12 @@ def test_a_document_saved_on_windows_runs(folder, tmp_path):
     path.write_bytes(text.encode("utf-8-sig"))
     expected = transformers_logits(case_model("llama"), TOKENS)
     assert_same_logits(expected, ingot_logits(folder, TOKENS, "reference", "--architecture", path))
+
+
+def test_the_worked_example_of_the_manual_matches_transformers(tmp_path):
+    manual = (ROOT / "docs" / "model-documents.md").read_text()
+    (tmp_path / "diff.model").write_text(manual.split("```python\n")[1].split("```")[0])
+    model = seeded_model("diffllama", num_attention_heads=8, num_key_value_heads=4)
+    model.save_pretrained(tmp_path)
+    actual = ingot_logits(tmp_path, TOKENS, "reference", "--architecture", tmp_path / "diff.model")
+    assert_same_logits(transformers_logits(model, TOKENS), actual)

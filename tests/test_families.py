@@ -58,11 +58,8 @@ def test_shards_give_the_same_logits(tmp_path):
 @pytest.mark.parametrize("device", DEVICES)
 def test_longrope_decodes_as_a_fresh_run_would_on_both_sides_of_the_original_length(device, tmp_path):
     require_device(device)
-    model, tokenizer, prompt = (
-        case_model("phi3-longrope"),
-        byte_tokenizer(),
-        "A prompt that ends eight tokens short of the old context.",
-    )
+    model, tokenizer = case_model("phi3-longrope"), byte_tokenizer()
+    prompt = "A prompt that ends a few tokens short of the old context."
     model.config.eos_token_id = model.generation_config.eos_token_id = None
     model.save_pretrained(tmp_path)
     tokenizer.save(str(tmp_path / "tokenizer.json"))
@@ -99,7 +96,7 @@ def test_a_short_document_alone_runs_a_family_with_an_unknown_name(case, tmp_pat
     document = ROOT / "models" / f"{case}.model"
     assert len(document.read_text().splitlines()) < 60
     case_model(case).save_pretrained(tmp_path)
-    edit_config(tmp_path, model_type="unheard_of", position_embedding_type="rope")
+    edit_config(tmp_path, model_type="unheard_of")
     assert "unknown model family" in refusal("inspect", tmp_path)
     assert_same_logits(
         saved_case(case)[1], ingot_logits(tmp_path, TOKENS, "cpu", "--kv", "f32", "--architecture", document)

@@ -27,10 +27,15 @@ def quantize(source, target, kind, *options):
 
 
 def llama_cpp_logits(path, tokens):
+    return llama_cpp_pooled(path, tokens, 0)
+
+
+def llama_cpp_pooled(path, tokens, width):
+    """The first `width` values of an embedder's or a reranker's result; for 0, the logits at every position."""
     library = Path(tool("llama-quantize")).parents[1] / "lib" / "libllama.so"
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "logits.npy"
-        run(sys.executable, "-P", __file__, library, path, out, *tokens)
+        run(sys.executable, "-P", __file__, library, path, out, width, *tokens)
         return np.load(out)
 
 
@@ -47,7 +52,7 @@ class Batch(ctypes.Structure):
     ]
 
 
-def write_logits(library, path, out, tokens):
+def write_outputs(library, path, out, pooled_width, *tokens):
     llama = ctypes.CDLL(library)
 
     def call(name, result, *arguments):
@@ -63,13 +68,17 @@ def write_logits(library, path, out, tokens):
     settings.words[0:3] = [len(tokens)] * 3
     context = call("llama_init_from_model", ctypes.c_void_p, model, settings)
     call("llama_set_n_threads", None, context, 1, 1)
+    call("llama_set_embeddings", None, context, pooled_width > 0)
     ids, wanted = np.array(tokens, np.int32), np.ones(len(tokens), np.int8)
     batch = Batch(count=len(ids), tokens=ids.ctypes.data, wanted=wanted.ctypes.data)
     assert call("llama_decode", ctypes.c_int32, context, batch) == 0
+    if pooled_width > 0:
+        pooled = call("llama_get_embeddings_seq", ctypes.POINTER(ctypes.c_float), context, 0)
+        return np.save(out, np.ctypeslib.as_array(pooled, (pooled_width,)))
     width = call("llama_vocab_n_tokens", ctypes.c_int32, call("llama_model_get_vocab", ctypes.c_void_p, model))
     logits = call("llama_get_logits", ctypes.POINTER(ctypes.c_float), context)
     np.save(out, np.ctypeslib.as_array(logits, (len(ids), width)))
 
 
 if __name__ == "__main__":
-    write_logits(*sys.argv[1:4], [int(token) for token in sys.argv[4:]])
+    write_outputs(*sys.argv[1:4], *map(int, sys.argv[4:]))
