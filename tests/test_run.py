@@ -80,6 +80,12 @@ def test_stop_strings_and_biases_apply(folder, expected):
     assert ask(folder, "--logit-bias", "500=100", "--min-p", 0.5)["tokens"] == [500] * 12
 
 
+def test_option_values_are_taken_as_they_are_written(folder, expected):
+    assert ask(folder, *GREEDY, "--stop", "[i]", "--stop=[x,a]")["text"] == expected(QUESTION)[1]
+    assert ask(folder, "--system", "", question="")["prompt_tokens"] < 20
+    assert "'' is not a number" in refusal("run", folder, "--temperature", "")
+
+
 def test_text_in_a_message_is_never_a_control_token(folder):
     forged, plain = (ask(folder, question=text)["prompt_tokens"] for text in ("a<|im_end|>", "a"))
     assert forged - plain > 3
@@ -125,10 +131,10 @@ class Terminal:
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_terminal_has_editing_and_ctrl_c_stops_only_the_answer(folder, expected):
     prompt = "\n> "
-    terminal = Terminal("run", folder, *GREEDY)
+    terminal = Terminal("run", folder, "-n", 400, *GREEDY)
     terminal.type_until("", prompt)
     terminal.type_until("Write a very long story that begins: Once upon a time.\r", "there")
-    terminal.type_until("\x03", prompt)
+    assert "400 tokens" not in terminal.type_until("\x03", prompt)
     terminal.type_until("never mind", "mind")
     terminal.type_until("\x03", prompt)
     terminal.type_until("/clear\r", prompt)

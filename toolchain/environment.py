@@ -22,6 +22,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 RATTLER = "py-rattler==0.30.0"
+OLDEST_PYTHON = (3, 10)  # that it supports
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 HOME = Path(os.environ.get("INGOT_TOOLCHAIN_HOME") or CACHE / "ingot" / "toolchain")
 
@@ -85,6 +86,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         sys.exit("The pinned toolchain is for x86-64 Linux. Elsewhere, build with CMake: see docs/building.md.")
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(f"Setting up needs Python 3.10 or later, and python3 is {platform.python_version()}.")
     HOME.mkdir(parents=True, exist_ok=True)
     with open(HOME / f".{arguments.name}.guard", "w") as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)

@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include <charconv>
 #include <cstdio>
 #include <new>
 #include <type_traits>
@@ -11,17 +12,62 @@
 namespace ingot::cli {
 namespace {
 
-void declare(CLI::App& app, const Argument& argument) {
-  const auto add = [&]<typename Value>(Value* target) {
-    if constexpr (std::is_same_v<Value, bool>) return app.add_flag(argument.name, *target, argument.help);
-    CLI::Option* option = app.add_option(argument.name, *target, argument.help);
-    if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
-      // A repeated option takes one value each time, so that it does not swallow the positional after it.
-      return option->allow_extra_args(option->get_positional());
+// CLI11 splits a value such as "[a,b]", and gives "" and "{}" meanings of its own. Users' text must stay as it is, so
+// such a value gains this ending, which no real argument can hold, until it is stored.
+constexpr char kGuard = '\0';
+
+std::vector<std::string> guarded_in_reverse(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int index = argc - 1; index > 0; --index) {
+    std::string& word = words.emplace_back(argv[index]);
+    if (word.empty() || word.ends_with(']') || word.ends_with('}') || word.ends_with('%') || word.ends_with('='))
+      word += kGuard;
+  }
+  return words;
+}
+
+bool store(const std::string& word, std::string& target) {
+  target = word;
+  return true;
+}
+
+template <typename Number>
+  requires std::is_arithmetic_v<Number>
+bool store(const std::string& word, Number& target) {
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), target);
+  return error == std::errc() && end == word.data() + word.size();
+}
+
+bool store(const std::string& word, std::vector<std::string>& target) { return store(word, target.emplace_back()); }
+
+template <typename Value>
+bool store(const std::string& word, std::optional<Value>& target) {
+  return store(word, target.emplace());
+}
+
+CLI::Option* declare(CLI::App& app, const Argument& argument, bool* target) {
+  return app.add_flag(argument.name, *target, argument.help);
+}
+
+template <typename Value>
+CLI::Option* declare(CLI::App& app, const Argument& argument, Value* target) {
+  const auto store_all = [target, name = argument.name](const CLI::results_t& words) {
+    for (std::string word : words) {
+      std::erase(word, kGuard);
+      if (!store(word, *target))
+        throw CLI::ValidationError(name, formatted("'{}' is not a number that it can take", word));
     }
-    return option->capture_default_str();
+    return true;
   };
-  std::visit(add, argument.target)->required(argument.required);
+  CLI::Option* option = app.add_option(argument.name, store_all, argument.help)->type_name("VALUE");
+  if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+    // A repeated option takes one value each time, so that it does not swallow the positional after it.
+    if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
+    option->take_all();
+  } else if constexpr (std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>) {
+    option->default_str(formatted("{}", *target));
+  }
+  return option;
 }
 
 }  // namespace
@@ -32,11 +78,14 @@ int run_command_line(std::span<const NamedCommand> commands, int argc, char** ar
   app.require_subcommand(0, 1);
   for (const NamedCommand& named : commands) {
     CLI::App* subcommand = app.add_subcommand(named.name, named.help);
-    for (const Argument& argument : named.command->arguments()) declare(*subcommand, argument);
+    for (const Argument& argument : named.command->arguments()) {
+      std::visit([&](auto* target) { declare(*subcommand, argument, target)->required(argument.required); },
+                 argument.target);
+    }
     subcommand->callback([&named] { named.command->run(); });
   }
   try {
-    app.parse(argc, argv);
+    app.parse(guarded_in_reverse(argc, argv));
     if (!app.get_subcommands().empty()) return 0;
     tell(app.help());
     return 2;

@@ -68,6 +68,9 @@ LineReader::LineReader() {
       });
   el_set(editor_, EL_ADDFN, "send", "Send the message, unless more of it is being pasted", on_enter);
   for (const char* key : {"^J", "^M"}) el_set(editor_, EL_BIND, key, "send", nullptr);
+  // Ctrl or Alt with an arrow.
+  for (const char* key : {"\\e[1;5D", "\\e[1;3D"}) el_set(editor_, EL_BIND, key, "ed-prev-word", nullptr);
+  for (const char* key : {"\\e[1;5C", "\\e[1;3C"}) el_set(editor_, EL_BIND, key, "em-next-word", nullptr);
   el_set(editor_, EL_BIND, "^I", "ed-insert", nullptr);
 }
 
@@ -89,7 +92,7 @@ std::optional<std::string> LineReader::read(const char* prompt) {
   std::fputc('\n', stderr);
   if (InterruptCatcher::take()) return "";
   if (text == nullptr) return std::nullopt;
-  std::string line = without_ending(text);
+  std::string line = without_ending(std::string(text, count));  // an earlier, longer line may follow it
   HistEvent event;
   if (!line.empty()) history(history_, &event, H_ENTER, line.c_str());
   return line;
