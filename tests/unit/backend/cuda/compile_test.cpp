@@ -159,12 +159,15 @@ TEST(CudaPlan, LargeModelsFitEveryCardsSharedMemory) {
   }
 }
 
-TEST(CudaPlan, PackedWeightsAreWithinThreePercentOfTheFiles) {
+TEST(CudaPlan, PackedWeightsAreWithinThreePercentOfTheFilesButForThreeTypes) {
+  // A codec does not say how narrow a file's scales are, and tiles hold f16 scales and 8-bit sub-scales.
+  const std::map<std::string_view, double> larger = {{"Q2_K", 100.0 / 84}, {"Q3_K", 114.0 / 110}, {"MXFP4", 18.0 / 17}};
   for (const StorageType* type : storage_types()) {
     const Graph graph = large_decoder(*type, 2048, 64);
     int64_t stored = 0;
     for (const Tensor& weight : graph.weights) stored += weight.bytes();
-    EXPECT_LT(Weights(graph).bytes(), stored * 1.03) << type->name;
+    EXPECT_LT(Weights(graph).bytes(), stored * (larger.contains(type->name) ? larger.at(type->name) + 0.005 : 1.03))
+        << type->name;
   }
 }
 
