@@ -52,6 +52,14 @@ def qwen3moe(folder):
     older_rope(folder, ["num_local_experts"], rope_theta=1e4, rope_scaling=None, num_experts=EXPERTS["num_experts"])
 
 
+def ministral(folder):
+    edit_config(folder, model_type="mistral")
+
+
+def qwen2_yarn(folder):
+    older_rope(folder, rope_theta=1e6, rope_scaling={**YARN, "attn_factor": 0.88})
+
+
 def mixtral(folder):
     older_rope(folder, ["head_dim"], rope_theta=1e6)
 
@@ -112,7 +120,7 @@ def starcoder2(folder):
 
 
 LAYOUTS = [qwen35, qwen35moe, qwen3moe, mixtral, gemma2, gemma3, gemma4, gpt_oss, deepseek_v3, granite4, lfm2]
-LAYOUTS += [phi3_longrope, gpt_neox_serial, starcoder2]
+LAYOUTS += [ministral, qwen2_yarn, phi3_longrope, gpt_neox_serial, starcoder2]
 
 
 def copy_of(case, tmp_path):
@@ -146,6 +154,11 @@ def test_the_saved_cases_already_have_their_published_tensor_names(case, tensor)
     ("case", "changes", "cause"),
     [
         ("gpt-oss", {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
+        ("llama", {"num_attention_heads": 3, "head_dim": None}, "num_key_value_heads = 2 but the tensors need 1"),
+        ("qwen3", {"num_attention_heads": 4}, "num_attention_heads = 4 but the tensors need 6"),
+        ("gemma2", {"hidden_size": 64}, "hidden_size = 64"),
+        ("llama", {"vocab_size": 300}, "vocab_size = 300"),
+        ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("gpt-oss", {"swiglu_limit": 9}, "swiglu_limit"),
         ("deepseek-v3", {"scoring_func": "softmax"}, "scoring_func"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
@@ -178,6 +191,16 @@ def test_a_quantised_gguf_is_no_further_from_the_original_than_in_llama_cpp(case
         for logits in (ingot_logits(path, TOKENS, "cpu"), llama_cpp_logits(path, TOKENS))
     )
     assert ours < 1.25 * theirs
+
+
+def test_older_and_neutral_gguf_keys_are_accepted_but_not_with_other_values(tmp_path):
+    model, path = case_model("llama-biased"), tmp_path / "model.gguf"
+    keys = {"rope.scaling.type": None, "rope.scaling.factor": None, "rope.scale_linear": 4.0}
+    keys |= {"tensor_data_layout": "Meta AI original pth", "pooling_type": 0, "rope.scaling.attn_factor": 1.0}
+    write_gguf(model, path, **keys)
+    assert_same_logits(saved_case("llama-biased")[1], ingot_logits(path, TOKENS, "reference"))
+    for key, value in {"tensor_data_layout": "other", "pooling_type": 1, "rope.scaling.attn_factor": 2.0}.items():
+        assert key in refusal("inspect", write_gguf(model, path, **{key: value}))
 
 
 class Qwen35WithPrediction(Qwen35):

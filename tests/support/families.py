@@ -83,6 +83,7 @@ CASES = {
     ),
     "llama3": ("llama", {"tie_word_embeddings": True, "head_dim": 32, **rope(5e5, **LLAMA3)}, True),
     "mistral": ("mistral", {"sliding_window": 24, "hidden_act": "gelu"}, False),
+    "ministral": ("ministral", {"sliding_window": 24, "head_dim": 16, "layer_types": [FULL, SLIDING, FULL]}, False),
     "mixtral": ("mixtral", {"num_local_experts": 4}, True),
     "qwen2-yarn": ("qwen2", rope(1e6, **YARN), True),
     "qwen2-sliding": ("qwen2", {"use_sliding_window": True, "sliding_window": 70, "max_window_layers": 1}, False),
