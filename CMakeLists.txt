@@ -19,6 +19,7 @@ add_compile_options(-fPIC -ffp-contract=off -Wall -Wextra -Wno-missing-field-ini
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/layers.cmake)
+include(cmake/httplib.cmake)
 
 # Lowest layer first. A layer includes only those before it, which .ci/layering.py checks.
 foreach(layer base quant checkpoint graph model backend text engine convert api server cli)

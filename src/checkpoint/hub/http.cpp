@@ -3,7 +3,7 @@
 #include <csignal>
 #include <limits>
 
-#include <httplib.h>
+#include <split_httplib.h>
 
 #include "base/error.h"
 #include "checkpoint/hub/settings.h"
