@@ -30,6 +30,8 @@ class Model {
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const Blueprint& blueprint() const { return blueprint_; }
   Engine& engine();
+  // Before engine(), for a caller that shares memory among models once it knows their sizes.
+  void limit_memory(int64_t bytes) { options_.engine.memory = bytes; }
 
   // These too are read when first asked for, and throw if the model has none.
   const Tokenizer& tokenizer();

@@ -24,6 +24,7 @@ struct EngineOptions {
 
 std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOptions& options);
 
+CacheType cache_type_for(const EngineOptions& options);
 // What a graph's weights take, as they are stored.
 int64_t weight_bytes(const Graph& graph);
 // What one sequence's recurrent states take.
