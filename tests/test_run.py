@@ -11,6 +11,7 @@ import pytest
 import torch
 from support.program import PROGRAM, attempt, ingot, ingot_json, refusal
 from support.public_data import hub_model
+from support.scripted_models import scripted_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -111,6 +112,12 @@ def test_the_context_is_never_cut_silently(folder):
 )
 def test_an_option_out_of_range_is_named(folder, option):
     assert option[0][2:].split("-")[0] in refusal("run", folder, "-p", "Hi", *option)
+
+
+def test_run_keeps_reasoning_apart_from_the_answer(tmp_path):
+    model = scripted_model(tmp_path / "m", {"1": ["<think>", "Hm.", "</think>", "\n\nYes."]})
+    result = attempt("run", model, "-p", "1")
+    assert (result.stdout, result.stderr.strip()) == (b"Yes.\n", b"Hm.")
 
 
 class Terminal:

@@ -1,7 +1,5 @@
 #include "api/conversation.h"
 
-#include "base/json.h"
-
 namespace ingot {
 
 Conversation::Conversation(Model& model, const std::optional<std::string>& system) : model_(model) {
@@ -9,14 +7,15 @@ Conversation::Conversation(Model& model, const std::optional<std::string>& syste
   opening_ = messages_.size();
 }
 
-Completion Conversation::ask(const std::string& question, const CompletionOptions& options) {
-  Json messages = Json::array();
-  for (const auto& [role, content] : messages_) messages.push_back({{"role", role}, {"content", content}});
-  messages.push_back({{"role", "user"}, {"content", question}});
-  const MarkedText prompt = model_.chat_template().render({{"messages", messages}, {"add_generation_prompt", true}});
-  Completion answer = complete(model_, model_.tokenizer().encode(prompt), options);
-  messages_.push_back({"user", question});
-  messages_.push_back({"assistant", answer.text});
+Completion Conversation::ask(const std::string& question, const CompletionOptions& options,
+                             const std::function<bool()>& interrupted) {
+  if (!format_) format_.emplace(model_.chat_template());
+  Chat chat{.messages = messages_};
+  chat.messages.push_back({"user", question});
+  const ChatPrompt prompt = format_->prompt(chat);
+  Completion answer = complete(model_, {model_.tokenizer().encode(prompt.text), prompt.syntax}, options, interrupted);
+  messages_ = std::move(chat.messages);
+  messages_.push_back({"assistant", answer.reply.text, answer.reply.reasoning});
   return answer;
 }
 

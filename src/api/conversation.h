@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/completion.h"
+#include "text/chat/chat_format.h"
 
 namespace ingot {
 
@@ -10,17 +11,14 @@ class Conversation {
   Conversation(Model& model, const std::optional<std::string>& system);
 
   // If this throws, the conversation is as it was. An interrupted answer is kept as far as it got.
-  Completion ask(const std::string& question, const CompletionOptions& options);
+  Completion ask(const std::string& question, const CompletionOptions& options,
+                 const std::function<bool()>& interrupted = {});
   // Keeps only the system message.
   void clear() { messages_.resize(opening_); }
 
  private:
-  struct Message {
-    std::string role;
-    std::string content;
-  };
-
   Model& model_;
+  std::optional<ChatFormat> format_;
   std::vector<Message> messages_;
   size_t opening_ = 0;
 };

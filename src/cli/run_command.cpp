@@ -1,5 +1,8 @@
 // `ingot run`: a chat, or one answer.
 #include <algorithm>
+#include <cstdio>
+
+#include <unistd.h>
 
 #include "api/conversation.h"
 #include "base/error.h"
@@ -25,13 +28,14 @@ std::string_view finish_reason(Outcome::Reason reason) {
 }
 
 Json to_json(const Completion& completion) {
-  return {{"text", completion.text},
+  return {{"text", completion.reply.text},
+          {"reasoning", completion.reply.reasoning},
           {"tokens", completion.tokens},
           {"finish_reason", finish_reason(completion.outcome.reason)},
           {"prompt_tokens", completion.prompt_tokens},
           {"cached_tokens", completion.outcome.cached_tokens},
           {"first_token_seconds", completion.first_token_seconds},
-          {"decode_tokens_per_second", completion.decode_tokens_per_second}};
+          {"decode_tokens_per_second", completion.decode_tokens_per_second()}};
 }
 
 class RunCommand final : public Command {
@@ -62,8 +66,8 @@ class RunCommand final : public Command {
       raw_ = true;
     }
     if (raw_ && system_) fail("--system needs a chat, and --raw has none");
-    options_ = {sampling_.sampling(model.checkpoint()), max_tokens_.value_or(Request::kUnlimited), stops_, raw_};
-    if (!json_) options_.on_text = print;
+    options_ = {sampling_.sampling(model.checkpoint()), max_tokens_.value_or(Request::kUnlimited), stops_};
+    if (!json_) options_.on_piece = [this](const Reply& piece, const std::vector<TokenScore>&) { show(piece); };
     validate(options_.sampling, model.blueprint().graph.output_width());
     model.tokenizer();
     Conversation conversation(model, system_);
@@ -71,16 +75,33 @@ class RunCommand final : public Command {
   }
 
  private:
+  // Reasoning is not the result, so it goes to standard error.
+  void show(const Reply& piece) {
+    if (!piece.reasoning.empty()) {
+      std::fputs((isatty(STDERR_FILENO) != 0 ? "\x1b[2m" + piece.reasoning + "\x1b[0m" : piece.reasoning).c_str(),
+                 stderr);
+      reasoning_shown_ = true;
+    }
+    if (piece.text.empty()) return;
+    end_reasoning();
+    print(piece.text);
+  }
+
+  void end_reasoning() {
+    if (std::exchange(reasoning_shown_, false)) tell("\n");
+  }
+
   void answer(Model& model, Conversation& conversation, const std::string& text) {
-    const Completion completion =
-        raw_ ? complete(model, model.tokenizer().encode(text), options_) : conversation.ask(text, options_);
+    const Completion completion = raw_ ? complete(model, {model.tokenizer().encode(text)}, options_, interrupted_)
+                                       : conversation.ask(text, options_, interrupted_);
+    end_reasoning();
     print(json_ ? json_text(to_json(completion)) + "\n" : "\n");
     if (completion.outcome.reason == Outcome::Reason::kContextFull) {
       tell(formatted("The answer was cut short: it filled the context of {} tokens.", model.engine().limits().context));
     }
     if (is_interactive() && !json_) {
       tell(formatted("\x1b[2m{} tokens, {:.1f} a second\x1b[0m\n", completion.tokens.size(),
-                     completion.decode_tokens_per_second));
+                     completion.decode_tokens_per_second()));
     }
   }
 
@@ -90,7 +111,7 @@ class RunCommand final : public Command {
       tell(formatted("{}\n{}; a context of {} tokens\n{}\n", model_arguments_.name(),
                      engine.backend().traits().description, engine.limits().context, kHelp));
     }
-    options_.interrupted = InterruptCatcher::take;
+    interrupted_ = InterruptCatcher::take;
     LineReader reader;
     while (const std::optional<std::string> line = reader.read("> ")) {
       if (*line == "/exit" || *line == "/quit") return;
@@ -123,7 +144,9 @@ class RunCommand final : public Command {
   std::optional<int> max_tokens_;
   std::vector<std::string> stops_;
   bool raw_ = false, json_ = false;
+  bool reasoning_shown_ = false;
   CompletionOptions options_;
+  std::function<bool()> interrupted_;
 };
 
 }  // namespace

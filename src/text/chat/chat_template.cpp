@@ -148,8 +148,10 @@ std::optional<ChatTemplate> ChatTemplate::from_checkpoint(const Checkpoint& chec
   if (sources.empty()) return std::nullopt;
   if (!sources.contains("default")) fail("{}: none of the templates is named default", origin);
   ChatTemplate chat = from_source(sources.at("default"), origin);
-  if (sources.contains("tool_use"))
-    chat.for_tools_ = from_source(sources.at("tool_use"), origin + ", tool_use").default_;
+  if (sources.contains("tool_use")) {
+    chat.source_ = sources.at("tool_use");
+    chat.for_tools_ = from_source(chat.source_, origin + ", tool_use").default_;
+  }
   chat.special_tokens_ = special_tokens(checkpoint);
   return chat;
 }
@@ -164,6 +166,7 @@ ChatTemplate ChatTemplate::from_source(std::string_view source, std::string orig
   ChatTemplate chat;
   chat.default_ = within(origin, [&] { return std::make_shared<const jinja::Template>(source); });
   chat.origin_ = std::move(origin);
+  chat.source_ = source;
   return chat;
 }
 

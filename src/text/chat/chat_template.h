@@ -32,8 +32,12 @@ class ChatTemplate {
   // replace the checkpoint's. Safe on many threads.
   MarkedText render(const Json& variables) const;
 
+  // The template's text; of the one for tools, if there are two.
+  const std::string& source() const { return source_; }
+
  private:
   std::string origin_;
+  std::string source_;
   std::shared_ptr<const jinja::Template> default_;
   std::shared_ptr<const jinja::Template> for_tools_;  // may be null
   std::map<std::string, std::string> special_tokens_;
