@@ -7,6 +7,7 @@ namespace ingot::cli {
 
 // Running a model.
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> logits_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> inspect_command();

@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
   commands.push_back({"run", "Chat with a model, or have it answer once", run_command()});
   commands.push_back({"embed", "Print the embedding of each text", embed_command()});
   commands.push_back({"rerank", "Order texts by their relevance to a query", rerank_command()});
+  commands.push_back({"serve", "Serve models over HTTP, with a chat page", serve_command()});
   commands.push_back({"logits", "Write the logits at every position of some token ids", logits_command()});
   commands.push_back({"bench", "Time prefill and decode", bench_command()});
   commands.push_back({"inspect", "Show a model's family, tensors, memory and plan", inspect_command()});

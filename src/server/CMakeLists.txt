@@ -1,0 +1,5 @@
+ingot_layer(server ingot_api)
+target_link_libraries(ingot_server PRIVATE httplib)
+target_compile_options(ingot_server PRIVATE ${INGOT_QUICK_COMPILE})
+set_source_files_properties(http.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)
+ingot_embed(ingot_server page_files ${PROJECT_SOURCE_DIR}/web/chat/*)

@@ -1,0 +1,34 @@
+// The parts of a request that the protocols spell alike, or nearly.
+#pragma once
+
+#include <variant>
+
+#include "server/generation.h"
+
+namespace ingot::server {
+
+// Sampling, stops and constraints, over the model's defaults. `settings` is the object that holds them.
+CompletionOptions read_options(const Fields& settings, const ServedModel& model);
+
+// A string, or a list of text parts. Images and the like are refused.
+std::string read_content(const Fields& message, std::string_view key);
+std::string read_role(const Fields& message);
+Tool read_tool(const Fields& function, std::string_view schema_key);
+// `messages` and `tools` as OpenAI's chat and Ollama's have them.
+Chat read_chat(const Fields& body);
+// OpenAI's `tool_choice` and `parallel_tool_calls`.
+void read_tool_choice(const Fields& body, Chat& chat);
+void read_effort(const Fields& parent, std::string_view key, Chat& chat);
+void read_verbosity(const Fields& parent, Chat& chat);
+
+Grammar read_schema(const Fields& parent, std::string_view key);
+Grammar any_json_object();
+// An object whose `type` is text, json_object or json_schema.
+void read_format(const Fields& format, CompletionOptions& options);
+
+std::vector<Token> read_tokens(const Json& list, std::string_view path);
+// A text or a list of tokens, or a list of either.
+using Input = std::variant<std::string, std::vector<Token>>;
+std::vector<Input> read_inputs(const Fields& body, std::string_view key);
+
+}  // namespace ingot::server

@@ -1,0 +1,112 @@
+#include "server/served_model.h"
+
+#include "base/error.h"
+
+namespace ingot::server {
+
+// A GPU's context belongs to a thread, so one thread loads the engine, runs it and frees it.
+ServedModel::ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metrics& metrics)
+    : model_(std::move(model)), defaults_(std::move(defaults)), metrics_(metrics), tokenizer_(model_->tokenizer()) {
+  std::promise<void> loading;
+  std::future<void> loaded = loading.get_future();
+  thread_ = std::jthread([this, loading = std::move(loading)]() mutable {
+    try {
+      load();
+    } catch (...) {
+      model_.reset();
+      return loading.set_exception(std::current_exception());
+    }
+    loading.set_value();
+    serve();
+    model_.reset();
+  });
+  loaded.get();
+  ++metrics_.loads;
+}
+
+ServedModel::~ServedModel() {
+  const std::scoped_lock lock(mutex_);
+  closing_ = true;
+  changed_.notify_one();
+}
+
+void ServedModel::load() {
+  const Purpose::Task task = model_->blueprint().purpose.task;
+  if (task == Purpose::Task::kGenerate && model_->has_chat_template()) chat_format_.emplace(model_->chat_template());
+  engine_ = &model_->engine();
+  validate(defaults_, engine_->limits().output_width);
+  if (task == Purpose::Task::kEmbed) embedder_.emplace(*model_);
+  if (task == Purpose::Task::kRerank) reranker_.emplace(*model_);
+}
+
+void ServedModel::serve() {
+  std::vector<Batch> batches;
+  int running = 0;  // this engine's part of the gauges, which the one that replaces it shares
+  int waiting = 0;
+  while (true) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return closing_ || !arrivals_.empty() || engine_->busy(); });
+    if (closing_ && arrivals_.empty() && !engine_->busy()) return;
+    std::vector<Batch> arrivals = std::exchange(arrivals_, {});
+    lock.unlock();
+
+    for (Batch& batch : arrivals) {
+      for (Request& request : std::exchange(batch.requests, {})) batch.ids.push_back(engine_->add(std::move(request)));
+      batches.push_back(std::move(batch));
+    }
+    std::erase_if(batches, [&](const Batch& batch) {
+      if (!*batch.abandoned) return false;
+      for (const Engine::RequestId id : batch.ids) engine_->cancel(id);
+      return true;
+    });
+    engine_->step();
+    metrics_.running += engine_->running() - std::exchange(running, engine_->running());
+    metrics_.waiting += engine_->waiting() - std::exchange(waiting, engine_->waiting());
+  }
+}
+
+void ServedModel::submit(std::vector<Request> requests, Abandoned abandoned, std::optional<int> window) {
+  const int most = std::min(context(), window.value_or(context()));
+  for (Request& request : requests) {
+    // Agents know an overflow by one or the other half of this wording, and then shorten their history.
+    if (const int64_t length = request.prompt.size(); length + (request.max_tokens > 0 ? 1 : 0) > most) {
+      fail(Error::Kind::kContextFull,
+           "prompt is too long: {} tokens > {} maximum. This model's maximum context length is {} tokens", length,
+           length > most ? most : most - 1, most);
+    }
+    request.max_tokens = std::min<int>(request.max_tokens, most - request.prompt.size());
+    engine_->check(request);
+    metrics_.watch(request);
+  }
+  const std::scoped_lock lock(mutex_);
+  arrivals_.push_back({std::move(requests), std::move(abandoned)});
+  changed_.notify_one();
+}
+
+std::shared_ptr<const TokenTrie> ServedModel::token_trie() {
+  std::call_once(trie_made_, [&] { trie_ = std::make_shared<const TokenTrie>(tokenizer_); });
+  return trie_;
+}
+
+void ServedModel::require(Purpose::Task task) const {
+  within(name(), [&] { model_->blueprint().purpose.require(task); });
+}
+
+Prompt ServedModel::prompt(const Chat& chat) const {
+  require(Purpose::Task::kGenerate);
+  if (!chat_format_) fail("{} has no chat template, so it can only continue text", name());
+  ChatPrompt prompt = chat_format_->prompt(chat);
+  return {tokenizer_.encode(prompt.text), std::move(prompt.syntax)};
+}
+
+const Embedder& ServedModel::embedder() const {
+  require(Purpose::Task::kEmbed);
+  return *embedder_;
+}
+
+const Reranker& ServedModel::reranker() const {
+  require(Purpose::Task::kRerank);
+  return *reranker_;
+}
+
+}  // namespace ingot::server

@@ -1,0 +1,69 @@
+// A loaded model, and the one thread that runs its engine. Every method is safe on many threads.
+#pragma once
+
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "api/completion.h"
+#include "api/embeddings.h"
+#include "server/metrics.h"
+#include "text/chat/chat_format.h"
+
+namespace ingot::server {
+
+class ServedModel {
+ public:
+  // Set to cancel whatever is left of some requests, before the next step.
+  using Abandoned = std::shared_ptr<std::atomic<bool>>;
+
+  // Loads the weights.
+  ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metrics& metrics);
+  // Not for the engine's own thread, so a request's callbacks must not own this.
+  ~ServedModel();
+
+  const std::string& name() const { return metrics_.model; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Sampling& defaults() const { return defaults_; }
+  int context() const { return engine_->limits().context; }
+  std::shared_ptr<const TokenTrie> token_trie();
+
+  // These throw if the model is for something else.
+  void require(Purpose::Task task) const;
+  Prompt prompt(const Chat& chat) const;
+  const Embedder& embedder() const;
+  const Reranker& reranker() const;
+
+  // Throws, and runs none, if any cannot run or has more tokens than `window`.
+  void submit(std::vector<Request> requests, Abandoned abandoned, std::optional<int> window);
+
+ private:
+  struct Batch {
+    std::vector<Request> requests;
+    Abandoned abandoned;
+    std::vector<Engine::RequestId> ids;
+  };
+
+  void load();
+  void serve();
+
+  std::unique_ptr<Model> model_;
+  Sampling defaults_;
+  Metrics& metrics_;
+  Tokenizer tokenizer_;
+  std::optional<ChatFormat> chat_format_;
+  std::optional<Embedder> embedder_;
+  std::optional<Reranker> reranker_;
+  Engine* engine_ = nullptr;
+  std::once_flag trie_made_;
+  std::shared_ptr<const TokenTrie> trie_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Batch> arrivals_;
+  bool closing_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace ingot::server

@@ -1,0 +1,148 @@
+// The chat page: a conversation with one of the server's models, through its OpenAI routes.
+import { element, renderMarkdown } from "./markdown.js";
+
+const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
+let messages = [];
+let answering = null; // the AbortController of the answer in progress
+
+async function call(path, body, signal) {
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${sessionStorage.getItem("key") ?? ""}` };
+  const response = await fetch(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
+  ui.unlock.hidden = response.status !== 401;
+  if (!response.ok) throw new Error((await response.json()).error.message);
+  return response;
+}
+
+async function* chunks(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let pending = ""; ; ) {
+    const { value, done } = await reader.read();
+    if (done) throw new Error("The connection was lost.");
+    const lines = (pending + value).split("\n");
+    pending = lines.pop();
+    for (const line of lines) {
+      if (line === "data: [DONE]") return;
+      if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length));
+    }
+  }
+}
+
+// Follows the conversation's end, unless the reader has scrolled away from it.
+function following(change) {
+  const { scrollHeight, scrollTop, clientHeight } = ui.scroller;
+  change();
+  if (scrollHeight - scrollTop - clientHeight < 60) ui.scroller.scrollTop = ui.scroller.scrollHeight;
+}
+
+class Answer {
+  message = { role: "assistant", content: "", reasoning_content: "" };
+  #summary = element("summary");
+  #thoughts = element("div");
+  #reasoning = element("details", [this.#summary, this.#thoughts], { className: "reasoning", hidden: true });
+  #text = element("div", [], { className: "answer" });
+  #status = element("p", ["Reading…"], { className: "status" });
+  #frame = 0;
+  node = element("article", [this.#reasoning, this.#text, this.#status]);
+
+  add({ content = "", reasoning_content = "" }) {
+    this.message.content += content;
+    this.message.reasoning_content += reasoning_content;
+    if (content || reasoning_content) this.#frame ||= requestAnimationFrame(() => this.draw("Writing…"));
+  }
+
+  draw(status) {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = 0;
+    const { content, reasoning_content } = this.message;
+    following(() => {
+      this.#reasoning.hidden = !reasoning_content;
+      this.#summary.textContent = content || !answering ? "Reasoning" : "Reasoning…";
+      this.#thoughts.textContent = reasoning_content;
+      this.#text.replaceChildren(...renderMarkdown(content));
+      this.#status.textContent = status;
+    });
+  }
+}
+
+// Returns what to say under the answer.
+async function receive(answer, history, signal) {
+  const request = { model: ui.model.value, messages: history, stream: true, stream_options: { include_usage: true } };
+  const notes = [];
+  for await (const { error, choices, usage, timings } of chunks(await call("v1/chat/completions", request, signal))) {
+    if (error) throw new Error(error.message);
+    if (choices[0]) answer.add(choices[0].delta);
+    if (choices[0]?.finish_reason === "length") notes.push("The context is full");
+    if (usage) notes.push(`${usage.completion_tokens} tokens`, `${timings.predicted_per_second.toFixed(1)} tokens/s`);
+  }
+  return notes.join(" · ");
+}
+
+function setAnswering(controller) {
+  answering = controller;
+  ui.send.hidden = Boolean(controller);
+  ui.stop.hidden = !controller;
+}
+
+async function ask(content) {
+  const history = messages; // "New chat" replaces the list, and this turn stays with the old one
+  const question = element("div", [content], { className: "user" });
+  const answer = new Answer();
+  history.push({ role: "user", content });
+  ui.turns.append(question, answer.node);
+  ui.scroller.scrollTop = ui.scroller.scrollHeight;
+  ui.notice.textContent = ui.message.value = "";
+  setAnswering(new AbortController());
+  let status = "Stopped";
+  try {
+    status = await receive(answer, history, answering.signal);
+  } catch (error) {
+    if (!answering.signal.aborted) ui.notice.textContent = error.message;
+  }
+  setAnswering(null);
+  answer.draw(status);
+  if (status !== "Stopped" || answer.message.content || answer.message.reasoning_content) {
+    history.push(answer.message);
+  } else if (history === messages) {
+    // Nothing came of it, so the question goes back to be put right.
+    history.pop();
+    question.remove();
+    answer.node.remove();
+    ui.message.value ||= content;
+  }
+}
+
+async function listModels() {
+  try {
+    const { data } = await (await call("v1/models")).json();
+    const names = data.filter((model) => model.capabilities.includes("tools")).map((model) => model.id);
+    ui.model.replaceChildren(...names.map((name) => new Option(name)));
+    ui.notice.textContent = names.length ? "" : "None of this server's models can chat.";
+  } catch (error) {
+    if (ui.unlock.hidden || sessionStorage.getItem("key")) ui.notice.textContent = error.message;
+  }
+}
+
+ui.composer.onsubmit = (event) => {
+  event.preventDefault();
+  if (!answering && ui.message.value.trim()) ask(ui.message.value);
+};
+// A touch keyboard has no Shift-Enter, so there Enter begins a line.
+ui.message.onkeydown = (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+  event.preventDefault();
+  ui.composer.requestSubmit();
+};
+ui.stop.onclick = () => answering?.abort();
+ui.clear.onclick = () => {
+  messages = [];
+  answering?.abort();
+  ui.turns.replaceChildren();
+  ui.notice.textContent = "";
+  ui.message.focus();
+};
+ui.unlock.onsubmit = (event) => {
+  event.preventDefault();
+  sessionStorage.setItem("key", ui.key.value);
+  listModels();
+};
+listModels();
