@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import shutil
 import time
@@ -118,6 +119,13 @@ def test_run_keeps_reasoning_apart_from_the_answer(tmp_path):
     model = scripted_model(tmp_path / "m", {"1": ["<think>", "Hm.", "</think>", "\n\nYes."]})
     result = attempt("run", model, "-p", "1")
     assert (result.stdout, result.stderr.strip()) == (b"Yes.\n", b"Hm.")
+
+
+def test_a_mistyped_command_and_bad_text_are_not_sent(tmp_path):
+    model = scripted_model(tmp_path / "m", {"1": ["Yes."]})
+    assert "no command /claer" in refusal("run", model, stdin=b"/claer\n")
+    assert ingot("run", model, stdin=b"/etc/1\n") == "Yes.\n"
+    assert re.search(r"\b2\b", refusal("run", model, stdin=b"ab\xff\n"))
 
 
 class Terminal:

@@ -1,14 +1,18 @@
 #include "api/conversation.h"
 
+#include "text/utf8.h"
+
 namespace ingot {
 
 Conversation::Conversation(Model& model, const std::optional<std::string>& system) : model_(model) {
+  if (system) require_utf8(*system);
   if (system) messages_.push_back({"system", *system});
   opening_ = messages_.size();
 }
 
 Completion Conversation::ask(const std::string& question, const CompletionOptions& options,
                              const std::function<bool()>& interrupted) {
+  require_utf8(question);  // here, so that the offset in the error is one in the user's text
   if (!format_) format_.emplace(model_.chat_template());
   Chat chat{.messages = messages_};
   chat.messages.push_back({"user", question});

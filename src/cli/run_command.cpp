@@ -129,6 +129,9 @@ class RunCommand final : public Command {
   void take_turn(Model& model, Conversation& conversation, const std::string& line) {
     const InterruptCatcher catcher;
     try {
+      if (line.starts_with('/') && line.size() > 1 && line.find_first_of(" \n/", 1) == std::string::npos) {
+        fail("there is no command {}. {}", line, kHelp);
+      }
       answer(model, conversation, line);
       ++options_.sampling.draw.seed;  // so that asking again after /clear gets another answer
     } catch (const Error& error) {
