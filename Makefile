@@ -26,7 +26,7 @@ unit-tests: build/build.ninja
 	build/bin/unit_tests --gtest_brief=1 $(ARGS)
 
 pytest: ingot
-	PATH="$(ORACLE)/bin:$$PATH" python -m pytest -q $(ARGS)
+	PATH="$(ORACLE)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: build/build.ninja
 	@$(ninja) --quiet build.ninja

@@ -53,6 +53,7 @@ class BenchCommand final : public Command {
   void run() override {
     ModelOptions options = model_.options();
     options.engine.step_rows = chunk_;
+    options.engine.speculate = false;
     options.engine.sequences = std::max(options.engine.sequences, workload_.sequences);
     options.engine.idle_histories = std::max(options.engine.idle_histories, workload_.sequences);
     const Stopwatch clock;

@@ -44,6 +44,7 @@ std::vector<Argument> ModelArguments::shared() {
       {"--context", &context_, "The most tokens in a prompt and its answer (default: the model's own, or what fits)"},
       {"--kv", &cache_type_, "How keys and values are kept: f16 or f32"},
       {"--memory", &memory_, "The most for weights, keys and values, such as 6GB"},
+      {"--draft", &draft_, "auto or off: guess tokens from earlier text, which changes only the speed"},
       {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},
       {"--architecture", &architecture_, "A model document to use in place of the family's"},
   };
@@ -53,6 +54,8 @@ ModelOptions ModelArguments::options() const {
   ModelOptions options{.architecture = architecture_, .chat_template = chat_template_};
   options.engine = {.device = device_, .threads = threads_.value_or(0), .context = context_};
   options.engine.on_progress = progress_bar();
+  if (draft_ != "auto" && draft_ != "off") fail("--draft takes auto or off, not '{}'", draft_);
+  options.engine.speculate = draft_ == "auto";
   if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
   if (memory_) options.engine.memory = parse_memory(*memory_);
   return options;

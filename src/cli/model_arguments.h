@@ -18,7 +18,7 @@ class ModelArguments {
 
  private:
   std::string name_;
-  std::string device_ = "auto";
+  std::string device_ = "auto", draft_ = "auto";
   std::optional<int> threads_, context_;
   std::optional<std::string> cache_type_, memory_, chat_template_, architecture_;
 };

@@ -102,9 +102,10 @@ void Engine::step() {
 void Engine::deliver(const std::vector<Receipt>& receipts, StepResult result) {
   std::span<float> values = result.values;
   std::span<const Token> tokens = result.tokens;
-  for (const auto& [job, run_end, outputs, drawn] : receipts) {
+  for (const auto& [job, run_end, outputs, drawn, drafts] : receipts) {
     try {
       for (int row = 0; row < outputs && !job->ended; ++row) {
+        if (row > 0 && !drafts.empty() && !keep_draft(*job, drafts[row - 1])) break;
         if (drawn) {
           take_token(*job, tokens[row]);
         } else {
@@ -118,6 +119,14 @@ void Engine::deliver(const std::vector<Receipt>& receipts, StepResult result) {
     tokens = tokens.subspan(drawn ? outputs : 0);
     values = values.subspan(drawn ? 0 : int64_t{outputs} * limits_.output_width);
   }
+}
+
+// A draft's row counts only if the draft is the token that was just drawn.
+bool Engine::keep_draft(Job& job, Token draft) {
+  if (job.history == nullptr || job.output.back() != draft) return false;
+  ++job.history->fed;
+  ++job.next_output;
+  return true;
 }
 
 void Engine::take_output(Job& job, int position, std::span<float> output) {

@@ -8,6 +8,7 @@
 
 #include "backend/backend.h"
 #include "engine/histories.h"
+#include "engine/lookup_drafter.h"
 #include "engine/request.h"
 #include "model/purpose.h"
 
@@ -26,6 +27,7 @@ class Engine {
     bool bidirectional = false;  // see Blueprint
     int stretch_after = 0;       // likewise
     Purpose::Task task = Purpose::Task::kGenerate;
+    int draft_rows = 0;  // drafts may fill a step's generated rows up to this many
   };
 
   Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits);
@@ -57,6 +59,7 @@ class Engine {
     History* history = nullptr;  // null while it waits
     std::optional<int> cached_tokens;
     bool ended = false;
+    LookupDrafter drafter;
 
     int known() const { return static_cast<int>(request.prompt.size() + output.size()); }
     bool draws_on_device() const;
@@ -69,21 +72,25 @@ class Engine {
     int end = 0;
     int outputs = 0;
     bool drawn = false;
+    std::vector<Token> drafts;  // its last rows, which count as fed only once they prove right
   };
 
   struct Batch {
     Step step;
     std::vector<Receipt> receipts;
     int host_rows = 0;
+    int drafts_each = 0;  // the most for one run
   };
 
   Batch schedule();
   bool is_generating(const Job& job) const;
   bool admit(Job& job, int rows);
+  std::vector<Token> draft(Job& job, int most) const;
   bool add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind kind, int rows);
   void preempt_youngest();
 
   void deliver(const std::vector<Receipt>& receipts, StepResult result);
+  bool keep_draft(Job& job, Token draft);
   void take_output(Job& job, int position, std::span<float> output);
   void take_token(Job& job, Token token);
   std::optional<Outcome::Reason> limit_reached(const Job& job, int more_tokens) const;

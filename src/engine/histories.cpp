@@ -63,6 +63,7 @@ void Histories::snapshot(const History& history) {
 
 bool Histories::reserve(History& history, int end, int spare) {
   pages_.slide(history.pages, history.fed);
+  pages_.truncate(history.pages, end);  // wrong drafts may have taken more
   while (!pages_.has_room(history.pages, end, spare)) {
     if (!forget_oldest_idle()) return false;
   }

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxSequences = 1024;
+constexpr int kDraftRows = 8;  // past this, a CPU's time grows in step with the rows
 constexpr int64_t kOutputBytesPerStep = 32 << 20;
 
 void check(const Blueprint& blueprint, const EngineOptions& options) {
@@ -71,14 +72,18 @@ std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOpti
   }
 
   const int output_rows = std::max<int64_t>(1, kOutputBytesPerStep / sizeof(float) / graph.output_width());
-  const Engine::Limits limits{blueprint.vocabulary,
-                              graph.output_width(),
-                              context,
-                              step_rows,
-                              options.step_rows ? step_rows : output_rows,
-                              blueprint.bidirectional,
-                              blueprint.stretch_after,
-                              blueprint.purpose.task};
+  // Recurrent states cannot take back a wrong draft, and a device that runs ahead of the host would have to wait for
+  // one.
+  const bool speculates = options.speculate && graph.states.empty() && backend->traits().steps_in_flight == 1;
+  const Engine::Limits limits{.vocabulary = blueprint.vocabulary,
+                              .output_width = graph.output_width(),
+                              .context = context,
+                              .step_rows = step_rows,
+                              .output_rows = options.step_rows ? step_rows : output_rows,
+                              .bidirectional = blueprint.bidirectional,
+                              .stretch_after = blueprint.stretch_after,
+                              .task = blueprint.purpose.task,
+                              .draft_rows = speculates ? kDraftRows : 0};
   Pages pages(graph.page_table_windows, cache.page_limits(budget, context));
   Histories::CopyStates copy_states;
   if (!graph.states.empty()) copy_states = std::bind_front(&Backend::copy_states, backend.get());

@@ -19,6 +19,7 @@ struct EngineOptions {
   std::optional<int> step_rows;         // by default, what suits the device
   int sequences = 64;                   // that run at once
   int idle_histories = 16;              // ended requests whose keys and values are kept for later prompts
+  bool speculate = true;                // where the model and the device allow it
   OnProgress on_progress;
 };
 

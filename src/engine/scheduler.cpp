@@ -16,6 +16,7 @@ std::array<int32_t, 4> Engine::Job::positions(int32_t index) const {
 
 Engine::Batch Engine::schedule() {
   Batch batch;
+  batch.drafts_each = limits_.draft_rows / std::max(1, running()) - 1;
   bool short_of_pages = false;
   for (const std::shared_ptr<Job>& job : jobs_) {
     if (is_generating(*job)) short_of_pages |= !add_run(batch, job, Run::Kind::kGenerated, 1);
@@ -59,32 +60,43 @@ bool Engine::admit(Job& job, int rows) {
   return true;
 }
 
+std::vector<Token> Engine::draft(Job& job, int most) const {
+  if (job.output.empty() || job.history->fed != job.known() - 1) return {};
+  while (most > 0 && limit_reached(job, most)) --most;
+  return most > 0 ? job.drafter.draft(job.history->tokens, most) : std::vector<Token>{};
+}
+
 // Returns false if there are no pages for it.
 bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind kind, int rows) {
   History& history = *job->history;
   const int start = history.fed;
   const bool drawn = job->draws_on_device();
   int end = kind == Run::Kind::kGenerated ? start + 1 : std::min(job->known(), start + rows);
-  if (!drawn)
-    end = std::min<int64_t>(end, int64_t{job->next_output} + std::max(1, limits_.output_rows - batch.host_rows));
-  if (const int point = histories_.snapshot_point(job->request.prompt.size()); start < point)
-    end = std::min(end, point);
+  const int64_t host_rows = std::max(1, limits_.output_rows - batch.host_rows);
+  const int snapshot_point = histories_.snapshot_point(job->request.prompt.size());
+  if (!drawn) end = std::min<int64_t>(end, job->next_output + host_rows);
+  if (start < snapshot_point) end = std::min(end, snapshot_point);
   if (limits_.bidirectional) end = job->known();
-  if (!histories_.reserve(history, end)) return false;
+  std::vector<Token> drafts = draft(*job, kind == Run::Kind::kGenerated ? batch.drafts_each : 0);
+  while (!histories_.reserve(history, end + drafts.size())) {
+    if (std::exchange(drafts, {}).empty()) return false;
+  }
+  const int known_outputs = std::max(0, end - job->next_output), outputs = known_outputs + drafts.size();
+  job->next_output += known_outputs;
+  history.fed = end;
+  end += drafts.size();
 
   for (int32_t at = start; at < end; ++at) {
-    const Token token = at < history.tokens.size() ? history.tokens[at] : Row::kLastDrawn;
+    const int past_known = at - job->known();
+    const Token token = past_known < 0 ? history.tokens[at] : drafts.empty() ? Row::kLastDrawn : drafts[past_known];
     batch.step.rows.push_back({token, job->positions(at), limits_.bidirectional ? end : at + 1});
   }
-  const int outputs = std::max(0, end - job->next_output);
   Run run{history.sequence, kind, start, end - start, history.pages, outputs};
   run.stretched = job->known() > limits_.stretch_after;
   if (drawn && outputs > 0) run.draw = job->request.sampling.draw;
-  batch.receipts.push_back({job, end, outputs, run.draw.has_value()});
+  batch.receipts.push_back({job, end, outputs, run.draw.has_value(), std::move(drafts)});
   batch.step.runs.push_back(std::move(run));
   batch.host_rows += drawn ? 0 : outputs;
-  job->next_output += outputs;
-  history.fed = end;
   return true;
 }
 

@@ -53,6 +53,8 @@ std::vector<Request> related_requests(std::mt19937& random, Engine& cold, std::v
   std::vector<Request> requests;
   for (int i = 0; i < 24; ++i) {
     Request request{.max_tokens = static_cast<int>(random() % 70), .sampling = {{.temperature = 1, .seed = random()}}};
+    // Four favoured tokens make an answer repeat itself, so that drafts are made, and some are right.
+    if (i % 2 == 1) request.sampling.bias = {{1, 12}, {2, 10}, {3, 9}, {4, 9}};
     if (i > 0) {
       const size_t parent = random() % i;
       request.prompt = requests[parent].prompt;
@@ -73,7 +75,7 @@ TEST_P(EngineOnHost, CrowdedCachedAndPreemptedRequestsGetTheBitsOfAColdRun) {
     const Blueprint model = tiny_model(window);
     std::mt19937 random(window);
     std::vector<Answer> expected;
-    const auto cold = open_engine(model, {.device = GetParam(), .threads = 1, .idle_histories = 0});
+    const auto cold = open_engine(model, {.device = GetParam(), .threads = 1, .idle_histories = 0, .speculate = false});
     const std::vector<Request> requests = related_requests(random, *cold, expected);
 
     // Room for about one and a half contexts.
@@ -121,6 +123,16 @@ TEST(Engine, ARecurrentModelResumesFromASnapshotWhenTheEndOfItsPromptChanges) {
   ask_and_wait(*engine, request);
   request.prompt[145] = 4;
   EXPECT_EQ(ask_and_wait(*engine, request).outcome->cached_tokens, 128);
+}
+
+TEST(Engine, AnAnswerThatRepeatsItselfTakesFewerStepsThanTokens) {
+  const auto engine = open_engine(tiny_model(0), {.device = "reference"});
+  Answer answer;
+  ask(*engine, {.prompt = {1, 2, 3}, .max_tokens = 100, .sampling = {.bias = {{5, 1000}}}}, answer);
+  int steps = 0;
+  for (; engine->busy(); ++steps) engine->step();
+  EXPECT_EQ(answer.tokens, std::vector<Token>(100, 5));
+  EXPECT_LT(steps, 30);
 }
 
 TEST(Engine, AnAnswerEndsWhereTheContextDoes) {
