@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "backend/cache_codec.h"
 #include "backend/step.h"
 #include "base/progress.h"
 
 namespace ingot {
-
-enum class CacheType { kF32, kF16 };
 
 struct BackendOptions {
   int threads = 0;  // 0 for the physical cores that the process may use

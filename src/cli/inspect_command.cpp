@@ -16,7 +16,10 @@ Json examine(const Model& model, bool with_plan) {
   const EngineOptions& options = model.options().engine;
   const int context = options.context.value_or(blueprint.max_context);
   require_between("this model's context", context, 1, blueprint.max_context);
-  const CacheBudget cache(blueprint.graph, options.cache_type.value_or(CacheType::kF16), Backend::Traits{}.step_rows);
+  const CacheType cache_type = options.cache_type.value_or(CacheType::kF16);
+  Graph tiered = blueprint.graph;
+  add_recent_tiers(tiered, cache_type);
+  const CacheBudget cache(tiered, cache_type, Backend::Traits{}.step_rows);
 
   int64_t parameters = 0;
   std::map<std::string, int64_t> bytes_by_type;

@@ -23,8 +23,9 @@ int64_t parse_memory(const std::string& text) {
 }
 
 CacheType parse_cache_type(const std::string& text) {
-  if (text != "f32" && text != "f16") fail("--kv takes f32 or f16, not '{}'", text);
-  return text == "f32" ? CacheType::kF32 : CacheType::kF16;
+  const auto* found = std::ranges::find(kCacheTypeNames, text);
+  if (found == kCacheTypeNames.end()) fail("--kv takes f32, f16, q8, q4 or tiered, not '{}'", text);
+  return static_cast<CacheType>(found - kCacheTypeNames.begin());
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ std::vector<Argument> ModelArguments::shared() {
       {"--device", &device_, "auto, or one that `ingot devices` lists"},
       {"--threads", &threads_, "CPU threads (default: the physical cores)"},
       {"--context", &context_, "The most tokens in a prompt and its answer (default: the model's own, or what fits)"},
-      {"--kv", &cache_type_, "How keys and values are kept: f16 or f32"},
+      {"--kv", &cache_type_, "How keys and values are kept: f32, f16, q8, q4 or tiered"},
       {"--memory", &memory_, "The most for weights, keys and values, such as 6GB"},
       {"--draft", &draft_, "auto or off: guess tokens from earlier text, which changes only the speed"},
       {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},

@@ -7,9 +7,8 @@ namespace ingot {
 
 CacheBudget::CacheBudget(const Graph& graph, CacheType type, int step_rows)
     : windows_(graph.page_table_windows), page_bytes_(windows_.size()), step_rows_(step_rows) {
-  const int64_t value_bytes = type == CacheType::kF32 ? 4 : 2;
   for (const CacheSlot& slot : graph.caches) {
-    page_bytes_[slot.page_table] += value_bytes * kPageTokens * slot.heads * (slot.key_width + slot.value_width);
+    page_bytes_[slot.page_table] += int64_t{kPageTokens} * slot.heads * head_bytes(slot, type);
   }
 }
 

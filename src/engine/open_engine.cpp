@@ -44,7 +44,8 @@ CacheType cache_type_for(const EngineOptions& options) {
 
 std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOptions& options) {
   check(blueprint, options);
-  const Graph& graph = blueprint.graph;
+  Graph graph = blueprint.graph;
+  add_recent_tiers(graph, cache_type_for(options));
   const std::string device = choose_device(options.device);
   const BackendOptions backend_options{
       .threads = options.threads,

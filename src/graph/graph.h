@@ -28,8 +28,9 @@ struct CacheSlot {
   int heads = 0;
   int key_width = 0;  // of one head
   int value_width = 0;
-  int window = 0;      // 0 to see everything
-  int page_table = 0;  // slots with one window share page numbers: see Graph::page_table_windows
+  int window = 0;                     // 0 to see everything
+  int page_table = 0;                 // slots with one window share page numbers: see Graph::page_table_windows
+  std::optional<SlotId> recent_tier;  // see backend/cache_codec.h
 };
 
 struct Graph {

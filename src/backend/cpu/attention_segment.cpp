@@ -17,8 +17,8 @@ void for_each_page(const SegmentTask& task, Range range, const Work& work) {
 
 // The scores of whole panels of keys. Each page prefetches the next, and the last the first page's values.
 void score(const SegmentTask& task, Range keys, int origin, float* scores) {
-  const Product& product = task.cache.product();
   const PagedCache::Layout& layout = task.cache.layout(task.slot);
+  const Multiplier& product = *layout.key_product;
   const auto page_of = [&](int index) { return task.cache.head(task.slot, task.run, index, task.head); };
   for_each_page(task, keys, [&](Range tokens, const std::byte* page) {
     const std::byte* upcoming = tokens.end < keys.end ? page_of(tokens.end) : page_of(keys.begin) + layout.values;
@@ -40,12 +40,17 @@ void score(const SegmentTask& task, Range keys, int origin, float* scores) {
 
 // Reads only values that the sequence has written: a page may hold NaN from its last use, which a weight of 0 would
 // keep.
-void sum_values(const SegmentTask& task, Range keys, int origin, const float* weights, const PartialRows& out) {
-  const Product& product = task.cache.product();
+void sum_values(const SegmentTask& task, Range keys, int origin, float* weights, const PartialRows& out) {
   const PagedCache::Layout& layout = task.cache.layout(task.slot);
+  const Multiplier& product = *layout.value_product;
   for_each_page(task, keys, [&](Range tokens, const std::byte* page) {
     const std::byte* next =
         tokens.end < task.keys.end ? task.cache.head(task.slot, task.run, tokens.end, task.head) : page;
+    for (int row = 0; row < task.queries.rows && layout.is_quantized(); ++row) {
+      task.kernels.multiply(std::span(weights + row * kFloatStride + tokens.begin - origin, tokens.size()),
+                            reinterpret_cast<const float*>(page + layout.value_scales) + tokens.begin % kPageTokens);
+    }
+    prefetch_bytes(next + layout.value_scales, layout.size - layout.value_scales);
     product.multiply({.weights = page + layout.values + product.panel_bytes(tokens.begin % kPageTokens),
                       .panels = layout.value_panels,
                       .panel_stride = layout.value_panel_bytes,
@@ -62,7 +67,7 @@ void sum_values(const SegmentTask& task, Range keys, int origin, const float* we
 }  // namespace
 
 void SegmentTask::attend(int segment, const PartialRows& out, Workspace& workspace) const {
-  const int origin = segment * kSegmentTokens, panel_rows = cache.product().panel_rows();
+  const int origin = segment * kSegmentTokens, panel_rows = cache.panel_rows();
   const Range seen{std::max(keys.begin, origin), std::min(keys.end, origin + kSegmentTokens)};
   const Range panels{seen.begin / panel_rows * panel_rows, round_up(seen.end, panel_rows)};
   float* scores = workspace.results.reserve(queries.rows * kFloatStride);

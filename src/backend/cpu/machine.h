@@ -20,7 +20,8 @@ struct alignas(kCacheLine) Workspace {
   std::vector<const float*> operands;
   Buffer<std::byte> queries;
   Buffer<float> partial, total;  // sums over segments of a cache, or over experts
-  Buffer<uint16_t> halves;
+  Buffer<float> value;           // one head, on its way to the cache
+  Buffer<std::byte> codes;
 };
 
 class Machine {

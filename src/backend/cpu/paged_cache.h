@@ -1,7 +1,8 @@
 // Keys and values, in pages that are laid out as packed matrices, so that attention is two float products.
 //
-// One head of a page is its keys, with a row for each token, and then its values, with a column for each token. So
-// vector lanes are tokens when scoring, and columns of the output when summing values.
+// One head of a page is its keys, with a row for each token, and then its values, with a column for each token, and
+// then any scales of those values. So vector lanes are tokens when scoring, and columns of the output when summing
+// values.
 #pragma once
 
 #include <cstddef>
@@ -18,15 +19,22 @@ class PagedCache {
  public:
   // Of one head of one page.
   struct Layout {
+    CacheType type;
+    const Multiplier *key_product, *value_product;
     int64_t key_panel_bytes, value_panel_bytes;
     int value_panels;
-    int64_t values;  // where they start
+    int64_t values, value_scales;  // where they start
     int64_t size;
+
+    bool is_quantized() const { return value_scales < size; }
   };
 
   PagedCache(const Graph& graph, CacheType type, Machine& machine);
 
-  const Product& product() const { return product_; }
+  bool mixes_heads() const { return ingot::mixes_heads(type_); }
+  // These are the same for every slot.
+  int panel_rows() const { return float_product_.panel_rows(); }
+  const InputFormat& query_format() const { return float_product_.input(); }
   const Layout& layout(SlotId slot) const { return slots_[slot].layout; }
 
   // Allocates the pages that the step is the first to name.
@@ -41,6 +49,7 @@ class PagedCache {
 
   // What storing at `index` will write: a key touches most lines of its panel.
   void prefetch(SlotId slot, const Run& run, int32_t index, int head) const;
+  // Takes heads that are already mixed, if the cache mixes them.
   void store(SlotId slot, const Run& run, int32_t index, int head, std::span<const float> key,
              std::span<const float> value, Workspace& workspace) const;
 
@@ -57,7 +66,8 @@ class PagedCache {
   };
 
   CacheType type_;
-  const Product& product_;
+  const Product& float_product_;
+  std::unique_ptr<Multiplier> quantized_keys_, quantized_values_;
   const RowKernels& kernels_;
   std::vector<Slot> slots_;
   std::vector<Table> tables_;

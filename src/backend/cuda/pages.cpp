@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/weights.h"
+#include "base/error.h"
 
 namespace ingot::cuda {
 namespace {
@@ -14,6 +15,7 @@ constexpr int64_t kSlabBytes = 64 << 20;
 
 PageLayout::PageLayout(const Graph& graph, CacheType cache_type)
     : type(cache_type), page_bytes(graph.page_table_windows.size()) {
+  if (mixes_heads(type)) fail("the cuda device keeps keys and values only as f16 or f32");
   for (const CacheSlot& slot : graph.caches) {
     const int64_t width = round_up(slot.key_width, 16) + round_up(slot.value_width, 16);
     token_bytes.push_back(slot.heads * width * (type == CacheType::kF32 ? 4 : 2));

@@ -27,6 +27,6 @@ class Cache {
   std::vector<Page> pages_;
 };
 
-void apply(const Attention& op, const Call& call, Cache& cache);
+void apply(const Attention& op, const Call& call, std::span<Cache> caches);
 
 }  // namespace ingot::reference

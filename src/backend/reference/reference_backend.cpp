@@ -39,7 +39,7 @@ class ReferenceBackend final : public HostBackend {
       call.output = Matrix(output.selected ? selected_rows : step.rows.size(), output.width);
       for (const ValueId input : node.inputs) call.inputs.push_back(&buffer(input));
       std::visit(Overloaded{
-                     [&](const Attention& op) { apply(op, call, caches_[op.cache]); },
+                     [&](const Attention& op) { apply(op, call, caches_); },
                      [&](const Recurrent auto& op) { apply(op, call, states_[op.state]); },
                      [&](const auto& op) { apply(op, call); },
                  },

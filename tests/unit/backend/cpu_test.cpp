@@ -41,6 +41,14 @@ TEST_P(Cpu, BitsDoNotDependOnChunksOrThreads) {
   }
 }
 
+TEST_P(Cpu, BitsDoNotDependOnChunksOrThreadsWithANarrowCache) {
+  const Graph graph = build([&](SeededGraph& g) { return g.decoder({&kQ5_0, 96, 2, 3, 1, 32, 64, 300}); });
+  for (const CacheType type : {CacheType::kQ8, CacheType::kTiered}) {
+    EXPECT_TRUE(Driver("cpu", graph, {.threads = 1, .cache_type = type}).outputs(570, 570, 0) ==
+                Driver("cpu", graph, {.threads = 3, .cache_type = type}).outputs(550, 37, 20));
+  }
+}
+
 // A type whose one block is its lowered form, with a byte for each code and an f32 for each scale.
 template <Codec kCodec>
 struct PlainType {

@@ -95,13 +95,14 @@ struct AttentionCase {
 };
 
 // Two nodes, of which the second reads the first's cache.
-ValueId attend_twice(SeededGraph& g, const AttentionCase& c) {
+ValueId attend_twice(SeededGraph& g, const AttentionCase& c, bool turns_keys = true) {
   const int width = c.slot.key_width;
   Attention op{.cache = g.cache(c.slot), .heads = c.heads, .scale = 2 / std::sqrt(static_cast<float>(width))};
   op.soft_cap = c.soft_cap;
   if (c.sinks) op.sink_logits = g.random_vector(c.heads, 3);
   const ValueId q = g.rope(g.norm(g.embed(c.heads * width), width, c.sinks), width, width / 4, c.sinks);
-  const ValueId k = g.rope(g.embed(c.slot.heads * width), width, width / 4, c.sinks);
+  ValueId k = g.embed(c.slot.heads * width);
+  if (turns_keys) k = g.rope(k, width, width / 4, c.sinks);
   const ValueId first = g.add(op, {q, k, g.embed(c.slot.heads * c.slot.value_width)});
   return g.compute(kAdd, {first, g.add(op, {g.embed(c.heads * width)})});
 }
@@ -114,6 +115,18 @@ TEST_P(Ops, AttentionMatchesInEveryForm) {
     const Recipe recipe = [&](SeededGraph& g) { return attend_twice(g, c); };
     EXPECT_LT(error(recipe, CacheType::kF32), kExact) << c.heads << " heads of " << c.slot.key_width;
     EXPECT_LT(error(recipe, CacheType::kF16), 2 * kOneRounding) << c.heads << " heads of " << c.slot.key_width;
+  }
+}
+
+// The last bits of a rotation may move a code to the next level, which at 4 bits is far. So those keys are not turned.
+TEST_P(Ops, AttentionMatchesOverNarrowCaches) {
+  const std::vector<AttentionCase> cases = {{9, {3, 64, 64}}, {7, {1, 20, 22, 300}, 3}, {4, {2, 96, 48, 70}, 0, true}};
+  for (const AttentionCase& c : cases) {
+    for (const CacheType type : {CacheType::kQ8, CacheType::kQ4, CacheType::kTiered}) {
+      EXPECT_LT(error([&](SeededGraph& g) { return attend_twice(g, c, type == CacheType::kQ8); }, type, 350),
+                2 * kOneRounding)
+          << c.slot.key_width << " at " << kCacheTypeNames[static_cast<int>(type)];
+    }
   }
 }
 

@@ -8,8 +8,11 @@
 
 namespace ingot::testing {
 
-Driver::Driver(const std::string& device, const Graph& graph, const BackendOptions& options)
-    : backend_(open_backend(device, graph, options)), windows_(graph.page_table_windows) {}
+Driver::Driver(const std::string& device, Graph graph, const BackendOptions& options) {
+  add_recent_tiers(graph, options.cache_type);
+  windows_ = graph.page_table_windows;
+  backend_ = open_backend(device, std::move(graph), options);
+}
 
 Step Driver::next_step(const std::vector<Feed>& feeds) {
   Step step;

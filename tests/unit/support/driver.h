@@ -21,7 +21,7 @@ class Driver {
     std::optional<Draw> draw;
   };
 
-  Driver(const std::string& device, const Graph& graph, const BackendOptions& options = {});
+  Driver(const std::string& device, Graph graph, const BackendOptions& options = {});
 
   Backend& backend() { return *backend_; }
   Step next_step(const std::vector<Feed>& feeds);

@@ -10,6 +10,7 @@
 #include <memory>
 #include <span>
 
+#include "backend/cache_codec.h"
 #include "backend/cpu/kernels/target.h"
 #include "quant/storage_type.h"
 
@@ -42,20 +43,16 @@ struct InputFormat {
   bool operator==(const InputFormat&) const = default;
 };
 
-class Product {
+class Multiplier {
  public:
-  Product(int panel_rows, const InputFormat& input) : panel_rows_(panel_rows), input_(input) {}
-  virtual ~Product() = default;
+  Multiplier(int panel_rows, const InputFormat& input) : panel_rows_(panel_rows), input_(input) {}
+  virtual ~Multiplier() = default;
 
   int panel_rows() const { return panel_rows_; }
   const InputFormat& input() const { return input_; }
 
-  // How many panels to read side by side when there are few rows of input.
-  virtual int streams() const = 0;
   // Of this many columns of a panel.
   virtual int64_t panel_bytes(int columns) const = 0;
-  // Packs up to a panel of rows, as the file stores them, into zeroed memory. `lowered` is scratch.
-  virtual void pack(std::span<const std::byte> rows, int columns, LoweredRows& lowered, std::byte* panel) const = 0;
   virtual void multiply(const Block& block) const = 0;
 
  private:
@@ -63,11 +60,25 @@ class Product {
   InputFormat input_;
 };
 
+// A multiplier for weights from a file.
+class Product : public Multiplier {
+ public:
+  using Multiplier::Multiplier;
+
+  // How many panels to read side by side when there are few rows of input.
+  virtual int streams() const = 0;
+  // Packs up to a panel of rows, as the file stores them, into zeroed memory. `lowered` is scratch.
+  virtual void pack(std::span<const std::byte> rows, int columns, LoweredRows& lowered, std::byte* panel) const = 0;
+};
+
 // For a type with a codec: integer input in groups of 32.
 std::unique_ptr<Product> integer_product(Target target, const StorageType& type);
 
 // For F32, F16 and BF16. A panel of F32 or F16 is [columns, panel_rows], and its input is f32 in rows of kFloatStride.
 std::unique_ptr<Product> float_product(Target target, const StorageType& type);
+
+// For the keys or the values of a kQ8 or kQ4 cache. Its input is as F16's.
+std::unique_ptr<Multiplier> cache_product(Target target, CacheType type, bool keys);
 
 constexpr int kFloatChunk = 256;
 constexpr int kFloatStride = kFloatChunk + 16;  // so that a tile's rows fall in different sets of the cache

@@ -67,6 +67,11 @@ void scale(std::span<const float> x, float factor, float* out) {
               [=](int i, auto count) HWY_ATTR { store(hn::Mul(load(&x[i], count), splat(factor)), out + i, count); });
 }
 
+void multiply(std::span<float> x, const float* factors) {
+  for_vectors(x.size(), [=](int i, auto count)
+                            HWY_ATTR { store(hn::Mul(load(&x[i], count), load(factors + i, count)), &x[i], count); });
+}
+
 void blend(std::span<const float> a, float a_factor, const float* b, float b_factor, float* out) {
   for_vectors(a.size(), [=](int i, auto count) HWY_ATTR {
     store(hn::MulAdd(load(&a[i], count), splat(a_factor), hn::Mul(load(b + i, count), splat(b_factor))), out + i,
@@ -147,7 +152,7 @@ void apply(Term::Op op, const float* a, const float* b, const float* c, std::spa
   }
 }
 
-RowKernels entry() { return {normalize, rotate, narrow_to_f16, scale, blend, exponentiate, apply, copy}; }
+RowKernels entry() { return {normalize, rotate, narrow_to_f16, scale, multiply, blend, exponentiate, apply, copy}; }
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -32,6 +32,7 @@ struct RowKernels {
   void (*rotate)(float* head, int count, bool interleaved, const float* turns);
   void (*narrow_to_f16)(std::span<const float> x, uint16_t* out);
   void (*scale)(std::span<const float> x, float factor, float* out);
+  void (*multiply)(std::span<float> x, const float* factors);
   // out = a * a_factor + b * b_factor.
   void (*blend)(std::span<const float> a, float a_factor, const float* b, float b_factor, float* out);
   // Replaces padded scores by exp(score - highest) from `begin` to `end`, and by 0 elsewhere.
