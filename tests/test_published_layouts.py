@@ -188,7 +188,7 @@ def test_a_quantised_gguf_is_no_further_from_the_original_than_in_llama_cpp(case
     # The median, since a token whose choice of experts was close may now go to another.
     ours, theirs = (
         np.median(np.abs(logits - expected))
-        for logits in (ingot_logits(path, TOKENS, "cpu"), llama_cpp_logits(path, TOKENS))
+        for logits in (ingot_logits(path, TOKENS, "cpu"), llama_cpp_logits(path, TOKENS, chunk=16))
     )
     assert ours < 1.25 * theirs
 

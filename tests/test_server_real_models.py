@@ -99,22 +99,23 @@ def test_a_model_whose_template_has_no_tools_makes_a_round_trip(server):
     assert messages.create(**request, messages=history, tools=tools).content[0].text
 
 
-def test_prompts_are_scored_as_evaluation_tools_expect(server, judge):
+def test_prompts_are_scored_as_evaluation_tools_expect(judge):
     tokenizer, model = judge
     prompts = [tokenizer(text).input_ids for text in TEXTS]
     prompts.append(
         tokenizer.apply_chat_template([*QUESTION, {"role": "assistant", "content": "Paris."}]).input_ids[:-2]
     )
-    answer = server.openai().completions.create(**GREEDY, prompt=prompts, echo=True, logprobs=1, max_tokens=1, seed=1)
+    with serve(f"chat={hub_model(MODELS['chat'])}", "--device", "reference") as server:
+        answer = server.openai().completions.create(**GREEDY, prompt=prompts, echo=True, logprobs=1, max_tokens=1)
+        assert server.http.get("/v1/models/chat").json()["max_model_len"] == model.config.max_position_embeddings
     assert [choice.index for choice in answer.choices] == list(range(len(prompts)))
     for prompt, choice in zip(prompts, answer.choices, strict=True):
         logprobs = model(torch.tensor([prompt])).logits[0].log_softmax(-1)
         expected = [*logprobs[range(len(prompt) - 1), prompt[1:]], logprobs[-1].max()]
         assert choice.logprobs.token_logprobs[0] is None
-        np.testing.assert_allclose(choice.logprobs.token_logprobs[1:], expected, atol=0.05)
+        np.testing.assert_allclose(choice.logprobs.token_logprobs[1:], expected, atol=0.001)
         best = [max(top.values()) for top in choice.logprobs.top_logprobs[1:]]
-        np.testing.assert_allclose(best, logprobs.max(-1).values, atol=0.05)
-    assert server.http.get("/v1/models/chat").json()["max_model_len"] == model.config.max_position_embeddings
+        np.testing.assert_allclose(best, logprobs.max(-1).values, atol=0.001)
 
 
 def test_choices_follow_the_seed_and_carry_logprobs(server):

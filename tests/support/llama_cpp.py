@@ -26,16 +26,17 @@ def quantize(source, target, kind, *options):
     return target
 
 
-def llama_cpp_logits(path, tokens):
-    return llama_cpp_pooled(path, tokens, 0)
+def llama_cpp_logits(path, tokens, chunk=None):
+    """From chunks of 32 tokens on, this build multiplies with BLAS, and so does not round a product's input."""
+    return llama_cpp_pooled(path, tokens, 0, chunk)
 
 
-def llama_cpp_pooled(path, tokens, width):
+def llama_cpp_pooled(path, tokens, width, chunk=None):
     """The first `width` values of an embedder's or a reranker's result; for 0, the logits at every position."""
     library = Path(tool("llama-quantize")).parents[1] / "lib" / "libllama.so"
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "logits.npy"
-        run(sys.executable, "-P", __file__, library, path, out, width, *tokens)
+        run(sys.executable, "-P", __file__, library, path, out, width, chunk or len(tokens), *tokens)
         return np.load(out)
 
 
@@ -52,7 +53,7 @@ class Batch(ctypes.Structure):
     ]
 
 
-def write_outputs(library, path, out, pooled_width, *tokens):
+def write_outputs(library, path, out, pooled_width, chunk, *tokens):
     llama = ctypes.CDLL(library)
 
     def call(name, result, *arguments):
@@ -65,7 +66,7 @@ def write_outputs(library, path, out, pooled_width, *tokens):
     defaults = call("llama_model_default_params", Parameters)
     model = call("llama_model_load_from_file", ctypes.c_void_p, path.encode(), defaults)
     settings = call("llama_context_default_params", Parameters)
-    settings.words[0:3] = [len(tokens)] * 3
+    settings.words[0:3] = len(tokens), len(tokens), chunk
     context = call("llama_init_from_model", ctypes.c_void_p, model, settings)
     call("llama_set_n_threads", None, context, 1, 1)
     call("llama_set_embeddings", None, context, pooled_width > 0)
