@@ -114,7 +114,8 @@ Request completion_request(const Tokenizer& tokenizer, Prompt prompt, const Comp
   Request request{.prompt = prompt.tokens,
                   .max_tokens = options.max_tokens,
                   .sampling = options.sampling,
-                  .cache_scope = options.cache_scope};
+                  .cache_scope = options.cache_scope,
+                  .adapters = options.adapters};
   const auto generation = std::make_shared<Generation>(tokenizer, std::move(prompt), options);
   if (options.logprobs) {
     request.on_output = std::bind_front(&Generation::take_logits, generation);

@@ -32,6 +32,7 @@ struct CompletionOptions {
   std::optional<int> logprobs;  // score each token, and this many of the likeliest beside it
   bool score_prompt = false;    // likewise each of the prompt's after its first
   uint64_t cache_scope = 0;
+  std::optional<std::vector<AdapterChoice>> adapters;
   // The pieces add up to the whole reply, and each is whole UTF-8 characters.
   std::function<void(Reply piece, std::vector<TokenScore> scores)> on_piece;
 };

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_path.h"
+#include "model/adapters.h"
 
 namespace ingot {
 
@@ -12,6 +13,13 @@ Model::Model(const std::string& name, ModelOptions options) : options_(std::move
   const std::filesystem::path path = resolve_model(name, Checkpoint::Parts::kAll, options_.engine.on_progress);
   checkpoint_ = std::make_shared<const Checkpoint>(open_checkpoint(path));
   blueprint_ = compile_blueprint(*checkpoint_, options_.architecture);
+  std::vector<Adapter> adapters;
+  for (const AdapterOption& option : options_.adapters) {
+    if (option.by_default) options_.engine.adapters.push_back({static_cast<int>(adapters.size()), option.scale});
+    adapters.push_back(read_adapter(option.path));
+  }
+  require_between("the count of stacked adapters", options_.engine.adapters.size(), 0, kMaxStackedAdapters);
+  add_adapters(blueprint_, adapters);
 }
 
 Engine& Model::engine() {

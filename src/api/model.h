@@ -14,10 +14,18 @@ namespace ingot {
 
 struct Checkpoint;
 
+struct AdapterOption {
+  std::filesystem::path path;
+  std::string name;  // for a server's clients
+  float scale = 1;
+  bool by_default = true;  // whether a request that names no adapters gets it
+};
+
 struct ModelOptions {
   EngineOptions engine;
   std::optional<std::filesystem::path> architecture;   // a model document, in place of the family's
   std::optional<std::filesystem::path> chat_template;  // a Jinja file, in place of the model's
+  std::vector<AdapterOption> adapters;                 // requests number them in this order
 };
 
 // Opening one downloads what is needed and audits it. The slow part, loading the weights, waits for engine().

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,7 +19,16 @@ struct BackendOptions {
   CacheType cache_type = CacheType::kF16;
   int context = 4096;  // no run ends past it; it must cost no memory until it is used
   int max_sequences = 64;
-  OnProgress on_progress;  // while loading
+  std::optional<int64_t> weight_limit;  // on the CPU, weights past this many bytes are read from the file at each use
+  OnProgress on_progress;               // while loading
+};
+
+// What a backend can give to the host, and take back: one page, or all the recurrent states of one sequence.
+struct CacheBlock {
+  static constexpr int kStates = -1;
+
+  int table = 0;  // a page table, or kStates
+  int index = 0;  // the page, or the sequence
 };
 
 struct KernelTime {
@@ -32,10 +43,11 @@ struct KernelTime {
 class Backend {
  public:
   struct Traits {
-    std::string description;  // "AMD EPYC, 2 threads, AVX2"
-    int step_rows = 512;      // how many rows make an efficient step; larger steps are still right
-    int steps_in_flight = 1;  // how many may be submitted and not yet collected
-    int64_t free_bytes = 0;   // for pages, now that the weights are loaded
+    std::string description;   // "AMD EPYC, 2 threads, AVX2"
+    int step_rows = 512;       // how many rows make an efficient step; larger steps are still right
+    int steps_in_flight = 1;   // how many may be submitted and not yet collected
+    int64_t free_bytes = 0;    // for pages, now that the weights are loaded
+    std::string block_format;  // backends that agree in it can take each other's blocks; empty if it gives none
   };
 
   virtual ~Backend() = default;
@@ -48,6 +60,11 @@ class Backend {
   // Rows are undone by starting the next run earlier, which overwrites their keys and values. Recurrent states cannot
   // rewind like that, so they are copied to a spare sequence beforehand, and back. This takes its turn among the steps.
   virtual void copy_states(int /*from_sequence*/, int /*to_sequence*/) {}
+
+  // A block's bytes mean nothing to the caller. These too take their turn, and return when they are done.
+  virtual int64_t block_bytes(int /*table*/) const { return 0; }
+  virtual void export_block(CacheBlock /*block*/, std::span<std::byte> /*out*/) {}
+  virtual void import_block(CacheBlock /*block*/, std::span<const std::byte> /*bytes*/) {}
 
   // Times each kernel from now on, which may slow the steps. Taking the profile ends that.
   virtual void start_profile() {}

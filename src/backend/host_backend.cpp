@@ -28,4 +28,16 @@ std::vector<int> output_rows(const Step& step) {
   return rows;
 }
 
+void write_adapter_routes(const Step& step, int count, float* routes, int stride) {
+  for (const Run& run : step.runs) {
+    for (int row = 0; row < run.count; ++row, routes += stride) {
+      for (int index = 0; index < count; ++index) {
+        const AdapterChoice choice = index < run.adapters.size() ? run.adapters[index] : AdapterChoice{.scale = 0};
+        routes[index] = choice.adapter;
+        routes[count + index] = choice.scale;
+      }
+    }
+  }
+}
+
 }  // namespace ingot

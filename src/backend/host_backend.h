@@ -27,4 +27,7 @@ class HostBackend : public Backend {
 // The indices, in the step, of the rows that need the output.
 std::vector<int> output_rows(const Step& step);
 
+// Sets each row of a ChooseAdapters node's output. Rows are `stride` apart.
+void write_adapter_routes(const Step& step, int count, float* routes, int stride);
+
 }  // namespace ingot

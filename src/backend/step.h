@@ -26,6 +26,13 @@ struct Row {
   int32_t visible_end = 0;             // its own cache index plus one, or more to attend ahead within its run
 };
 
+struct AdapterChoice {
+  int adapter = 0;
+  float scale = 1;
+
+  bool operator==(const AdapterChoice&) const = default;
+};
+
 // Consecutive rows of one sequence. A step has at most one run of each.
 struct Run {
   // The kind, and never the batch, selects a row's arithmetic.
@@ -37,9 +44,10 @@ struct Run {
   int count = 0;
   // [page table][cache index / kPageTokens], up to the run's end. Pages behind a window are kNoPage.
   std::vector<std::vector<PageId>> pages;
-  int outputs = 0;           // how many of its last rows need the output
-  std::optional<Draw> draw;  // if set, those rows give tokens in place of logits
-  bool stretched = false;    // see Rotation
+  int outputs = 0;                      // how many of its last rows need the output
+  std::optional<Draw> draw;             // if set, those rows give tokens in place of logits
+  bool stretched = false;               // see Rotation
+  std::vector<AdapterChoice> adapters;  // see ChooseAdapters
 };
 
 struct Step {

@@ -11,13 +11,13 @@
 
 namespace ingot {
 
-OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
+OutputFile::OutputFile(const std::filesystem::path& path, unsigned permissions) : path_(path) {
   static std::atomic<int> drafts = 0;
   if (!exists(path) || is_regular_file(path)) {
     path_ = weakly_canonical(path);
     draft_ = formatted("{}.{}-{}.partial", path_.string(), getpid(), drafts++);
   }
-  descriptor_ = open((draft_.empty() ? path_ : draft_).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  descriptor_ = open((draft_.empty() ? path_ : draft_).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, permissions);
   if (descriptor_ < 0) fail_to_write();
 }
 

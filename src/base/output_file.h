@@ -10,7 +10,8 @@ namespace ingot {
 
 class OutputFile {
  public:
-  explicit OutputFile(const std::filesystem::path& path);
+  // The process's umask narrows `permissions`.
+  explicit OutputFile(const std::filesystem::path& path, unsigned permissions = 0666);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();

@@ -28,6 +28,24 @@ CacheType parse_cache_type(const std::string& text) {
   return static_cast<CacheType>(found - kCacheTypeNames.begin());
 }
 
+// [NAME=]PATH[:SCALE], where a path that exists is taken whole.
+AdapterOption parse_adapter(std::string text) {
+  AdapterOption option;
+  if (const size_t colon = text.rfind(':'); colon != std::string::npos && !std::filesystem::exists(text)) {
+    float scale = 0;
+    const auto [end, error] = std::from_chars(text.data() + colon + 1, text.data() + text.size(), scale);
+    if (error == std::errc() && end == text.data() + text.size()) {
+      require_between("an adapter's scale", scale, -1000, 1000);
+      option.scale = scale;
+      text.resize(colon);
+    }
+  }
+  const size_t sign = std::filesystem::exists(text) ? std::string::npos : text.find('=');
+  option.path = text.substr(sign + 1);
+  if (sign != std::string::npos) option.name = text.substr(0, sign);
+  return option;
+}
+
 }  // namespace
 
 std::vector<Argument> ModelArguments::around(const std::vector<Argument>& own) {
@@ -46,6 +64,7 @@ std::vector<Argument> ModelArguments::shared() {
       {"--kv", &cache_type_, "How keys and values are kept: f32, f16, q8, q4 or tiered"},
       {"--memory", &memory_, "The most for weights, keys and values, such as 6GB"},
       {"--draft", &draft_, "auto or off: guess tokens from earlier text, which changes only the speed"},
+      {"--lora", &adapters_, "A PEFT, MLX or GGUF adapter, as PATH or PATH:SCALE; may be repeated"},
       {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},
       {"--architecture", &architecture_, "A model document to use in place of the family's"},
   };
@@ -59,6 +78,7 @@ ModelOptions ModelArguments::options() const {
   options.engine.speculate = draft_ == "auto";
   if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
   if (memory_) options.engine.memory = parse_memory(*memory_);
+  std::ranges::transform(adapters_, std::back_inserter(options.adapters), parse_adapter);
   return options;
 }
 

@@ -21,6 +21,7 @@ class ModelArguments {
   std::string device_ = "auto", draft_ = "auto";
   std::optional<int> threads_, context_;
   std::optional<std::string> cache_type_, memory_, chat_template_, architecture_;
+  std::vector<std::string> adapters_;
 };
 
 }  // namespace ingot::cli

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
+#include "graph/ops.h"
 
 namespace ingot {
 namespace {
@@ -23,6 +25,23 @@ bool all_finite(std::span<const float> values) {
   return broken == 0;
 }
 
+// Equal choices are spelt alike, so that they share cached tokens.
+std::vector<AdapterChoice> adapters_of(const Request& request, const Engine::Limits& limits) {
+  std::map<int, float> scales;
+  for (const auto [adapter, scale] : request.adapters.value_or(limits.default_adapters)) {
+    if (adapter < 0 || adapter >= limits.adapters) fail("this model has no adapter {}", adapter);
+    require_between("an adapter's scale", scale, -1000, 1000);
+    scales[adapter] += scale;
+  }
+  std::vector<AdapterChoice> choices;
+  for (const auto [adapter, scale] : scales) {
+    if (scale != 0) choices.push_back({adapter, scale});
+  }
+  if (choices.size() > kMaxStackedAdapters)
+    fail("at most {} adapters can be stacked, not {}", kMaxStackedAdapters, choices.size());
+  return choices;
+}
+
 }  // namespace
 
 bool Engine::Job::draws_on_device() const {
@@ -30,7 +49,7 @@ bool Engine::Job::draws_on_device() const {
 }
 
 Engine::Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits)
-    : backend_(std::move(backend)), histories_(std::move(histories)), limits_(limits) {}
+    : backend_(std::move(backend)), histories_(std::move(histories)), limits_(std::move(limits)) {}
 
 void Engine::check(const Request& request) const {
   const int64_t length = request.prompt.size();
@@ -52,10 +71,12 @@ void Engine::check(const Request& request) const {
     fail("the prompt has {} tokens, but {} positions", length, request.positions.size());
   }
   validate(request.sampling, limits_.output_width);
+  adapters_of(request, limits_);
 }
 
 Engine::RequestId Engine::add(Request request) {
   check(request);
+  request.adapters = adapters_of(request, limits_);
   const int last = request.prompt.size() - 1;
   if (limits_.bidirectional && request.positions.empty()) {  // a second position is then a token's type
     for (int32_t index = 0; index <= last; ++index) request.positions.push_back({index});

@@ -28,6 +28,8 @@ class Engine {
     int stretch_after = 0;       // likewise
     Purpose::Task task = Purpose::Task::kGenerate;
     int draft_rows = 0;  // drafts may fill a step's generated rows up to this many
+    int adapters = 0;
+    std::vector<AdapterChoice> default_adapters;
   };
 
   Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits);

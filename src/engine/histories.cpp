@@ -22,7 +22,7 @@ Histories::Match Histories::match(History& history, std::span<const Token> token
   return {&history, pages_.can_resume(history.pages, length) ? length : 0, takes_over};
 }
 
-History* Histories::open(std::vector<Token> tokens, uint64_t scope, int reusable) {
+History* Histories::open(std::vector<Token> tokens, const Scope& scope, int reusable) {
   if (!has_sequence()) return nullptr;
   Match best;
   for (History& history : histories_) {
@@ -37,7 +37,7 @@ History* Histories::open(std::vector<Token> tokens, uint64_t scope, int reusable
   return best.history;
 }
 
-History* Histories::branch(const History* parent, int length, std::vector<Token> tokens, uint64_t scope) {
+History* Histories::branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope) {
   PageList pages = parent != nullptr ? pages_.share(parent->pages, length) : pages_.empty_list();
   if (free_sequences_.empty()) forget_oldest_idle();
   const int sequence = free_sequences_.back();

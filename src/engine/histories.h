@@ -10,9 +10,18 @@
 
 namespace ingot {
 
+// All but the tokens that decides what a sequence's keys, values and states are, or who may reuse them.
+struct Scope {
+  uint64_t owner = 0;  // see Request::cache_scope
+  bool stretched = false;
+  std::vector<AdapterChoice> adapters;
+
+  bool operator==(const Scope&) const = default;
+};
+
 struct History {
   int sequence = 0;  // its number in the backend
-  uint64_t scope = 0;
+  Scope scope;
   std::vector<Token> tokens;
   int fed = 0;  // how many rows have been submitted: the tokens, and perhaps one that is still being drawn
   PageList pages;
@@ -28,7 +37,7 @@ class Histories {
   Histories(Pages pages, int sequences, int idle_limit, CopyStates copy_states);
 
   // A history of `tokens` of which up to `reusable` are already fed; or null, if every sequence is in use.
-  History* open(std::vector<Token> tokens, uint64_t scope, int reusable);
+  History* open(std::vector<Token> tokens, const Scope& scope, int reusable);
   // Gives it the pages for rows up to `end`, if need be by forgetting idle histories, and leaves `spare` pages free.
   bool reserve(History& history, int end, int spare = 0);
   // How many tokens of a prompt to feed before a snapshot; 0 for none.
@@ -48,7 +57,7 @@ class Histories {
   };
 
   Match match(History& history, std::span<const Token> tokens) const;
-  History* branch(const History* parent, int length, std::vector<Token> tokens, uint64_t scope);
+  History* branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope);
   bool has_sequence() const;
   bool forget_oldest_idle();
 

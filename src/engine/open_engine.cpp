@@ -84,7 +84,9 @@ std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOpti
                               .bidirectional = blueprint.bidirectional,
                               .stretch_after = blueprint.stretch_after,
                               .task = blueprint.purpose.task,
-                              .draft_rows = speculates ? kDraftRows : 0};
+                              .draft_rows = speculates ? kDraftRows : 0,
+                              .adapters = blueprint.adapters,
+                              .default_adapters = options.adapters};
   Pages pages(graph.page_table_windows, cache.page_limits(budget, context));
   Histories::CopyStates copy_states;
   if (!graph.states.empty()) copy_states = std::bind_front(&Backend::copy_states, backend.get());

@@ -20,6 +20,7 @@ struct EngineOptions {
   int sequences = 64;                   // that run at once
   int idle_histories = 16;              // ended requests whose keys and values are kept for later prompts
   bool speculate = true;                // where the model and the device allow it
+  std::vector<AdapterChoice> adapters;  // for requests that name none
   OnProgress on_progress;
 };
 

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/step.h"
 #include "engine/sampling.h"
 
 namespace ingot {
@@ -38,6 +39,7 @@ struct Request {
   // Requests share cached tokens only within one scope, so that timing tells nobody what another asked. One with
   // `positions` must name a scope that they decide.
   uint64_t cache_scope = 0;
+  std::optional<std::vector<AdapterChoice>> adapters;  // by default, the engine's
 
   // Sees the model's own output at each position from `first_output` on, which by default is the prompt's last.
   std::function<void(int position, std::span<const float> output)> on_output;

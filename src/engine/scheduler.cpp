@@ -47,7 +47,7 @@ bool Engine::is_generating(const Job& job) const {
 bool Engine::admit(Job& job, int rows) {
   std::vector<Token> tokens = job.request.prompt;
   tokens.insert(tokens.end(), job.output.begin(), job.output.end());
-  const uint64_t scope = job.request.cache_scope * 2 + (job.known() > limits_.stretch_after ? 1 : 0);
+  const Scope scope{job.request.cache_scope, job.known() > limits_.stretch_after, *job.request.adapters};
   History* history = histories_.open(std::move(tokens), scope, limits_.bidirectional ? 0 : job.next_output);
   if (history == nullptr) return false;
   // A page is kept back for each running sequence to grow into.
@@ -93,6 +93,7 @@ bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind ki
   }
   Run run{history.sequence, kind, start, end - start, history.pages, outputs};
   run.stretched = job->known() > limits_.stretch_after;
+  run.adapters = history.scope.adapters;
   if (drawn && outputs > 0) run.draw = job->request.sampling.draw;
   batch.receipts.push_back({job, end, outputs, run.draw.has_value(), std::move(drafts)});
   batch.step.runs.push_back(std::move(run));

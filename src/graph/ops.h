@@ -147,6 +147,13 @@ struct Experts {
   std::optional<Expression> epilogue;
 };
 
+constexpr int kMaxStackedAdapters = 4;
+
+// No inputs. A Route's output, for the adapters that each row's run has chosen. Choices past its own have weight 0.
+struct ChooseAdapters {
+  int count = 0;
+};
+
 // The next three keep a state for each sequence, which is zero at cache index 0, and take a run's rows in order.
 
 // Inputs: x, then the epilogue's. Each column is convolved with its own taps, of which the last meets the present row.
@@ -189,6 +196,6 @@ template <typename OpType>
 concept Recurrent = requires(OpType op) { op.state; };
 
 using Op = std::variant<Embed, Compute, Norm, Linear, Rope, Attention, SelectRows, Gather, HeadLinear, Route, Experts,
-                        Convolution, DeltaRule, SelectiveScan>;
+                        ChooseAdapters, Convolution, DeltaRule, SelectiveScan>;
 
 }  // namespace ingot

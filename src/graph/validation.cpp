@@ -128,6 +128,8 @@ class Rules {
     return width;
   }
 
+  int64_t operator()(const ChooseAdapters& op) const { return 2 * op.count; }
+
   int64_t operator()(const Convolution& op) const {
     require_between("a convolution's taps", op.taps, 1, kMaxTaps);
     require_length(op.weight, int64_t{input(0)} * op.taps);

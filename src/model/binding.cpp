@@ -75,13 +75,11 @@ Binding::Binding(const Checkpoint& checkpoint) : is_gguf_(checkpoint.format == C
 }
 
 void Binding::rename(const std::string& part, const std::string& replacement) {
+  sources_.renames.emplace_back(part, replacement);
   if (is_gguf_) return;
   std::map<std::string, const Tensor*> renamed;
   for (const auto& [name, tensor] : tensors_) {
-    std::string new_name = name;
-    if (const size_t at = ("." + name).find("." + part); at != std::string::npos) {
-      new_name.replace(at, part.size(), replacement);
-    }
+    const std::string new_name = renamed_part(name, part, replacement);
     if (!renamed.emplace(new_name, tensor).second) {
       fail("tensors {} and {} mean the same", tensor->name, renamed[new_name]->name);
     }
@@ -89,10 +87,9 @@ void Binding::rename(const std::string& part, const std::string& replacement) {
   tensors_ = std::move(renamed);
 }
 
-std::string Binding::stored_name(const std::string& name) const {
-  if (!is_gguf_) return name;
-  const auto [gguf_name, suffix] = find_entry(gguf_names_, name);
-  return gguf_name == nullptr ? name : NumberedName(name).fill(*gguf_name + suffix);
+std::string Binding::gguf_name(const std::string& name) const {
+  const auto [found, suffix] = find_entry(gguf_names_, name);
+  return found == nullptr ? name : NumberedName(name).fill(*found + suffix);
 }
 
 Tensor Binding::bind(const std::string& name) {
@@ -104,9 +101,11 @@ Tensor Binding::bind(const std::string& name) {
   if (tensor.type == nullptr) fail("tensor {} has type {}, which Ingot does not support", stored, tensor.type_name);
   if (tensor.rows() == 0 || tensor.columns() == 0) fail("tensor {} is empty", stored);
 
-  if (!is_gguf_) return tensor.shape.size() > 1 && find_entry(transposed_, name).first ? transposed(tensor) : tensor;
   const GgufLayout* layout = find_entry(layouts_, name).first;
-  return layout == nullptr ? tensor : restore(std::move(tensor), *layout);
+  if (is_gguf_ && layout != nullptr) tensor = restore(std::move(tensor), *layout);
+  if (!is_gguf_ && tensor.shape.size() > 1 && find_entry(transposed_, name).first) tensor = transposed(tensor);
+  sources_.bound[tensor.name] = {name, gguf_name(name), tensor.shape, layout ? layout->rows : std::vector<int64_t>{}};
+  return tensor;
 }
 
 void Binding::audit() const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checkpoint/tensor.h"
+#include "model/sources.h"
 
 namespace ingot {
 
@@ -40,9 +41,11 @@ class Binding {
 
   // Throws if a tensor was neither bound nor ignored.
   void audit() const;
+  const Sources& sources() const { return sources_; }
 
  private:
-  std::string stored_name(const std::string& name) const;
+  std::string gguf_name(const std::string& name) const;
+  std::string stored_name(const std::string& name) const { return is_gguf_ ? gguf_name(name) : name; }
 
   bool is_gguf_;
   std::map<std::string, const Tensor*> tensors_;
@@ -51,6 +54,7 @@ class Binding {
   std::map<std::string, bool> transposed_;
   std::vector<std::string> ignored_;
   std::set<std::string> bound_;
+  Sources sources_;
 };
 
 }  // namespace ingot

@@ -119,6 +119,12 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
     if (const auto length = interpreter.global("stretch_after"); length.exists())
       blueprint.stretch_after = length.integer();
   });
+  blueprint.sources = binding.sources();
+  blueprint.sources.is_gguf = checkpoint.format == Checkpoint::Format::kGguf;
+  blueprint.sources.views = std::move(interpreter.views);
+  for (const Document::Match& match : document.matches) {
+    if (match.field == "gguf") blueprint.sources.gguf_architectures.push_back(match.value);
+  }
   fit_to_tables(blueprint);
   check(blueprint);
   return blueprint;

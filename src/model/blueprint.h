@@ -8,6 +8,7 @@
 
 #include "graph/graph.h"
 #include "model/purpose.h"
+#include "model/sources.h"
 
 namespace ingot {
 
@@ -23,6 +24,8 @@ struct Blueprint {
   bool bidirectional = false;                           // every row sees the whole prompt, and nothing is generated
   int token_types = std::numeric_limits<int>::max();    // if so, a row's second position is its type, below this
   int stretch_after = std::numeric_limits<int>::max();  // all rows of a longer sequence are stretched: see Rotation
+  int adapters = 0;                                     // see model/adapters.h
+  Sources sources;
 };
 
 // `architecture` is a document to use in place of the bundled ones.

@@ -51,6 +51,11 @@ HttpResponse ollama_list(const Exchange& exchange, bool only_loaded) {
 HttpResponse list_models(const Exchange& exchange) {
   Json data = Json::array();
   for (const ModelCard& card : exchange.models.cards()) data.push_back(model_json(card));
+  for (const AdapterOption& adapter : exchange.models.adapters()) {
+    Json card = data[0];
+    card.update({{"id", adapter.name}, {"display_name", adapter.name}, {"parent", data[0]["id"]}});
+    data.push_back(std::move(card));
+  }
   return json_response({{"object", "list"}, {"data", data}, {"has_more", false}});
 }
 

@@ -16,6 +16,8 @@ struct Exchange {
   std::shared_ptr<ServedModel> model() const { return models.acquire(body.text("model")); }
   // Cached prompts are shared only between requests with the same key and cache_salt.
   uint64_t cache_scope() const;
+  // Nothing, if the request leaves them to the server.
+  std::optional<std::vector<AdapterChoice>> adapters() const;
 };
 
 struct Failure {
@@ -44,6 +46,9 @@ HttpResponse ollama_generate(const Exchange& exchange);
 HttpResponse openai_embeddings(const Exchange& exchange);
 HttpResponse ollama_embed(const Exchange& exchange);
 HttpResponse rerank_documents(const Exchange& exchange);
+
+// adapters.cpp
+HttpResponse list_adapters(const Exchange& exchange);
 
 // catalogue.cpp
 HttpResponse list_models(const Exchange& exchange);

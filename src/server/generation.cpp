@@ -84,6 +84,7 @@ HttpResponse respond(const Exchange& exchange, Generation generation, const std:
   generation.model->require(Purpose::Task::kGenerate);
   require_between("the count of prompts times n", generation.prompts.size() * generation.choices, 1, kMaxBatch);
   generation.options.cache_scope = exchange.cache_scope();
+  generation.options.adapters = exchange.adapters();
   generation.options.guidance.tokens = std::bind_front(&ServedModel::token_trie, generation.model.get());
   const bool streams = generation.stream;
   const auto running = std::make_shared<Running>(generation.model, responder);

@@ -89,6 +89,12 @@ std::unique_ptr<Model> open_model(const fs::path& path, ModelOptions options) {
 
 ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget_(options_.model.engine.memory) {
   if (!budget_ && options_.models.size() > 1) budget_ = available_memory_bytes() / 10 * 9;
+  for (AdapterOption& adapter : options_.model.adapters) {
+    adapter.by_default = adapter.name.empty();
+    if (adapter.by_default) adapter.name = public_name(adapter.path);
+    if (std::ranges::count(adapters(), adapter.name, &AdapterOption::name) > 1)
+      fail("two adapters are called {}; name them, as NAME=PATH", adapter.name);
+  }
   for (const std::string& argument : options_.models) {
     const size_t sign = fs::exists(argument) ? std::string::npos : argument.find('=');
     const std::string given = argument.substr(sign + 1);
@@ -96,12 +102,14 @@ ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget
     if (std::ranges::any_of(entries_, [&](const Entry& other) { return other.card.name == name; })) {
       fail("two models are called {}; name them, as NAME=MODEL", name);
     }
+    if (std::ranges::count(adapters(), name, &AdapterOption::name) > 0)
+      fail("a model and an adapter are both called {}; name one, as NAME=PATH", name);
     Entry& entry = entries_.emplace_back();
     entry.given = given;
     entry.metrics.model = name;
     entry.path = fs::exists(given) ? fs::absolute(given)
                                    : resolve_model(given, Checkpoint::Parts::kAll, options_.model.engine.on_progress);
-    const std::unique_ptr<Model> model = open_model(entry.path, options_.model);
+    const std::unique_ptr<Model> model = open_model(entry.path, options_for(entry));
     options_.defaults(model->checkpoint());
     entry.card = card_of(*model, name, entry.path);
     entry.need = least_memory(*model, entry.card.context);
@@ -115,14 +123,24 @@ ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget
   }
 }
 
+ModelOptions ModelPool::options_for(const Entry& entry) const {
+  ModelOptions options = options_.model;
+  if (&entry != &entries_.front()) options.adapters.clear();
+  return options;
+}
+
 ModelPool::Entry& ModelPool::find(const std::optional<std::string>& name) {
-  if (entries_.size() == 1) return entries_.front();
+  // A mistyped adapter must not be answered by the bare model.
+  const bool takes_any_name =
+      entries_.size() == 1 && (!name || std::ranges::all_of(adapters(), &AdapterOption::by_default));
+  if (takes_any_name || std::ranges::count(adapters(), name, &AdapterOption::name) > 0) return entries_.front();
   std::vector<std::string> names;
   for (Entry& entry : entries_) {
     const std::string& own = entry.metrics.model;
     if (name == own || name == own + ":latest" || name == entry.given) return entry;
     names.push_back(own);
   }
+  for (const AdapterOption& adapter : adapters()) names.push_back(adapter.name);
   if (!name) fail("model is missing; this server has {}", joined(names));
   fail(Error::Kind::kNotFound, "model '{}' not found; this server has {}", name->substr(0, 200), joined(names));
 }
@@ -155,7 +173,7 @@ std::shared_ptr<ServedModel> ModelPool::acquire(const std::optional<std::string>
 std::shared_ptr<ServedModel> ModelPool::load(Entry& entry) {
   // All that can be checked is checked before anything is unloaded.
   const std::string version = file_state(entry.path).version;
-  std::unique_ptr<Model> model = open_model(entry.path, options_.model);
+  std::unique_ptr<Model> model = open_model(entry.path, options_for(entry));
   ModelCard card = card_of(*model, entry.metrics.model, entry.path);
   const Sampling defaults = options_.defaults(model->checkpoint());
   model->tokenizer();

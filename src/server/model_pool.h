@@ -40,6 +40,8 @@ class ModelPool {
   ModelCard card(const std::optional<std::string>& name);
   std::vector<ModelCard> cards() const;
   std::string metrics() const;
+  // They are the first model's, which answers to their names too.
+  std::span<const AdapterOption> adapters() const { return options_.model.adapters; }
 
  private:
   struct Entry {
@@ -54,6 +56,7 @@ class ModelPool {
     std::shared_ptr<ServedModel> served;
   };
 
+  ModelOptions options_for(const Entry& entry) const;
   Entry& find(const std::optional<std::string>& name);
   std::shared_ptr<ServedModel> current(Entry& entry, const std::string& version);
   std::shared_ptr<ServedModel> load(Entry& entry);

@@ -11,8 +11,7 @@ namespace {
 
 // What other servers offer, under their names.
 void refuse_unsupported(const Fields& settings) {
-  settings.refuse({"lora",
-                   "lora_request",
+  settings.refuse({"lora_request",
                    "chat_template",
                    "documents",
                    "mirostat",

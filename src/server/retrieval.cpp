@@ -19,6 +19,7 @@ int64_t run_all(const Exchange& exchange, Work& work, std::vector<Request> reque
   for (Request& request : requests) {
     tokens += request.prompt.size();
     request.cache_scope ^= scope;
+    request.adapters = exchange.adapters();
   }
   work.start(std::move(requests));
   work.wait(exchange.http.gone);

@@ -50,6 +50,7 @@ constexpr Route kRoutes[] = {
     {"GET", "/metrics", metrics},
     {"GET", "/v1/models", list_models},
     {"GET", "/v1/models/", describe_model},
+    {"GET", "/lora-adapters", list_adapters},
     {"POST", "/v1/chat/completions", openai_chat},
     {"POST", "/v1/completions", openai_completions},
     {"POST", "/v1/responses", openai_responses},

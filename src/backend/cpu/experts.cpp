@@ -10,6 +10,7 @@
 
 #include "backend/cpu/projection.h"
 #include "backend/cpu/weights.h"
+#include "backend/host_backend.h"
 
 namespace ingot::cpu {
 namespace {
@@ -91,12 +92,21 @@ class RouteOperation final : public Operation {
   std::span<const float> bias_, gains_;
 };
 
+class ChooseAdaptersOperation final : public Operation {
+ public:
+  void run(const Call& call) override {
+    const Rows& routes = call.outputs[0];
+    write_adapter_routes(call.step, routes.width / 2, routes.data, routes.stride);
+  }
+};
+
 class ExpertsOperation final : public Operation {
  public:
   ExpertsOperation(const Experts& op, const Resources& resources)
       : machine_(resources.machine),
         experts_(resources.graph.weights[op.down.weight].shape[0]),
         hidden_width_(resources.graph.weights[op.down.weight].columns()),
+        panel_rows_(resources.weights.matrix(op.down.weight).product->panel_rows()),
         up_(op.up, true, false, resources),
         down_({&op.down, 1}, false, false, resources),
         activation_(op.activation, resources),
@@ -107,9 +117,11 @@ class ExpertsOperation final : public Operation {
     const std::vector<int> visit_of = sort_visits(call.inputs[1], call.rows);
     up_.reserve_input(visits_.size(), machine_.shared);
     machine_.for_each(call.rows, [&](int row, Workspace& /*workspace*/) {
-      const int* visits = &visit_of[row * count];
-      up_.set_input(visits[0], call.inputs[0][row]);
-      for (int choice = 1; choice < count; ++choice) up_.copy_input(visits[0], visits[choice]);
+      int first = kNoVisit;
+      for (const int visit : std::span(visit_of).subspan(row * count, count)) {
+        if (visit == kNoVisit) continue;
+        first == kNoVisit ? up_.set_input(first = visit, call.inputs[0][row]) : up_.copy_input(first, visit);
+      }
     });
 
     const Rows hidden{machine_.shared_floats.reserve(visits_.size() * hidden_width_), hidden_width_};
@@ -133,6 +145,8 @@ class ExpertsOperation final : public Operation {
   }
 
  private:
+  static constexpr int kNoVisit = -1;  // for a choice of weight 0
+
   struct Visit {
     int row;
     float weight;
@@ -142,30 +156,32 @@ class ExpertsOperation final : public Operation {
   std::vector<int> sort_visits(const Rows& route, int rows) {
     const int count = route.width / 2;
     const auto expert_of = [&](int index) { return static_cast<int>(route[index / count][index % count]); };
-    std::vector<int> starts(experts_ + 1), visit_of(rows * count);
-    for (int index = 0; index < rows * count; ++index) ++starts[expert_of(index) + 1];
+    const auto weight_of = [&](int index) { return route[index / count][count + index % count]; };
+    std::vector<int> starts(experts_ + 1), visit_of(rows * count, kNoVisit);
+    for (int index = 0; index < rows * count; ++index) starts[expert_of(index) + 1] += weight_of(index) == 0 ? 0 : 1;
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     bands_.clear();
     for (int expert = 0; expert < experts_; ++expert)
       up_.add_bands(expert, {starts[expert], starts[expert + 1]}, bands_);
-    visits_.resize(rows * count);
+    visits_.resize(starts.back());
     for (int index = 0; index < rows * count; ++index) {
+      if (weight_of(index) == 0) continue;
       visit_of[index] = starts[expert_of(index)]++;
-      visits_[visit_of[index]] = {index / count, route[index / count][count + index % count]};
+      visits_[visit_of[index]] = {index / count, weight_of(index)};
     }
     return visit_of;
   }
 
   void sum_experts(const Call& call, Range panels, Workspace& workspace) const {
-    Region total;
+    const int stride = panels.size() * panel_rows_, first = panels.begin * panel_rows_;
+    const size_t size = round_up(call.rows * stride, kPadding);
+    std::fill_n(workspace.total.reserve(size), size, 0.0F);
+    const Region total{.rows = {0, call.rows},
+                       .columns = {first, std::min(first + stride, call.outputs[0].width)},
+                       .results = workspace.total.data(),
+                       .stride = stride};
     for (const Band& band : bands_) {
       const Region part = down_.multiply(band, 0, panels, workspace, &band == &bands_.back() ? nullptr : &band + 1);
-      if (total.results == nullptr) {
-        const size_t size = round_up(call.rows * part.stride, kPadding);
-        std::fill_n(workspace.total.reserve(size), size, 0.0F);
-        total = {
-            .rows = {0, call.rows}, .columns = part.columns, .results = workspace.total.data(), .stride = part.stride};
-      }
       for (int i = 0; i < band.rows.size(); ++i) {
         const auto [row, weight] = visits_[band.rows.begin + i];
         float* sums = workspace.total.data() + row * part.stride;
@@ -176,7 +192,7 @@ class ExpertsOperation final : public Operation {
   }
 
   Machine& machine_;
-  int experts_, hidden_width_;
+  int experts_, hidden_width_, panel_rows_;
   Projection up_, down_;
   Evaluator activation_, epilogue_;
   std::vector<Visit> visits_;
@@ -187,6 +203,10 @@ class ExpertsOperation final : public Operation {
 
 std::unique_ptr<Operation> make_operation(const Route& op, const Resources& resources) {
   return std::make_unique<RouteOperation>(op, resources);
+}
+
+std::unique_ptr<Operation> make_operation(const ChooseAdapters& /*op*/, const Resources& /*resources*/) {
+  return std::make_unique<ChooseAdaptersOperation>();
 }
 
 std::unique_ptr<Operation> make_operation(const Experts& op, const Resources& resources) {

@@ -73,6 +73,7 @@ std::unique_ptr<Operation> make_operation(const SelectRows& op, const Resources&
 std::unique_ptr<Operation> make_operation(const Gather& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const HeadLinear& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const Route& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const ChooseAdapters& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const Experts& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const Convolution& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const DeltaRule& op, const Resources& resources);

@@ -35,6 +35,9 @@ class PassWriter {
                        .first_row = static_cast<int>(rows_.size()),
                        .rows = run.count,
                        .fresh = run.start == 0});
+      static_assert(kMaxAdapters == kMaxStackedAdapters);
+      std::ranges::transform(run.adapters, runs_.back().adapters, &AdapterChoice::adapter);
+      std::ranges::transform(run.adapters, runs_.back().adapter_scales, &AdapterChoice::scale);
       add_outputs(run, drawn);
       add_attention(run, rows);
       add_rows(run, rows, pages);

@@ -119,6 +119,13 @@ void plan_op(Planner& planner, const Gather& op) {
                                  .operands = planner.operands(reads)});
 }
 
+void plan_op(Planner& planner, const ChooseAdapters& op) {
+  planner.launch(
+      Kernel("choose_adapters").constant("kChoices", op.count),
+      {.grid = {planner.shape.runs, 1, 1}, .threads = kThreads},
+      RecurrenceArguments{.runs = planner.described<RunData>(planner.shape.runs_at()), .output = planner.output()});
+}
+
 // Of all the ops that have no overload of their own.
 [[maybe_unused]] void plan_op(Planner& /*planner*/, const Op& op) {
   fail("the cuda device cannot run the op '{}'", op_name(op));

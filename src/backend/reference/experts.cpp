@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "backend/host_backend.h"
 #include "backend/reference/row_ops.h"
 
 namespace ingot::reference {
@@ -76,6 +77,10 @@ void apply(const Route& op, const Call& call) {
       weights[i] = scores[chosen[i]] / (op.normalized ? total : 1) * gains[chosen[i] % gains.size()];
     }
   }
+}
+
+void apply(const ChooseAdapters& op, const Call& call) {
+  write_adapter_routes(call.step, op.count, call.output[0].data(), call.output.width());
 }
 
 void apply(const Experts& op, const Call& call) {

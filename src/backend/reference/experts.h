@@ -6,6 +6,7 @@
 namespace ingot::reference {
 
 void apply(const Route& op, const Call& call);
+void apply(const ChooseAdapters& op, const Call& call);
 void apply(const Experts& op, const Call& call);
 
 }  // namespace ingot::reference

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "model/functions/functions.h"
@@ -19,8 +20,10 @@ std::vector<int64_t> row_numbers(const Object& list, int64_t count) {
 // A vector's rows are its items, and a stack's are those of each of its matrices.
 int64_t row_count(const Tensor& tensor) { return tensor.shape.size() < 2 ? tensor.columns() : tensor.shape.end()[-2]; }
 
-Weights renamed(Interpreter& interpreter, Weights weights) {
+// `view` says how it came from another tensor, if an adapter can follow that.
+Weights renamed(Interpreter& interpreter, Weights weights, std::optional<Sources::View> view = {}) {
   weights.weight.name = interpreter.derived_name(weights.weight.name);
+  if (view) interpreter.views[weights.weight.name] = std::move(*view);
   if (weights.bias) weights.bias->name = interpreter.derived_name(weights.bias->name);
   return weights;
 }
@@ -42,7 +45,7 @@ Weights take_rows(Interpreter& interpreter, Weights weights, const std::vector<i
   Shape shape = weight.shape;
   if (!is_vector) shape.end()[-2] = rows.size();
   weight = is_vector ? take_items(weight) : reshaped(select_rows(weight, taken), shape);
-  return renamed(interpreter, std::move(weights));
+  return renamed(interpreter, weights, Sources::View{weight.name, taken});
 }
 
 // A tensor's rows, or an activation's columns, are `repeat` equal blocks, each cut into parts of these sizes.
@@ -93,10 +96,11 @@ Object stack(Interpreter& interpreter, Arguments& arguments) {
 // Defines a function that replaces a weight, and leaves its bias.
 void define_view(Interpreter& interpreter, const std::string& name,
                  const std::function<Tensor(const Tensor&, Arguments&)>& view) {
-  interpreter.define_function(name, [&interpreter, view](Arguments& arguments) {
+  interpreter.define_function(name, [&interpreter, name, view](Arguments& arguments) {
     Weights weights = arguments.take("weights").weights();
-    weights.weight = view(weights.weight, arguments);
-    return renamed(interpreter, std::move(weights));
+    const Tensor parent = std::exchange(weights.weight, view(weights.weight, arguments));
+    const bool is_same = (name == "exact" || name == "reshape") && parent.shape == weights.weight.shape;
+    return renamed(interpreter, weights, is_same ? std::optional(Sources::View{parent.name}) : std::nullopt);
   });
 }
 

@@ -8,6 +8,7 @@
 #include "graph/builder.h"
 #include "model/language/arguments.h"
 #include "model/language/syntax.h"
+#include "model/sources.h"
 
 namespace ingot::language {
 
@@ -37,6 +38,7 @@ class Interpreter {
 
   // A tensor's name must be its own, so one that is made from another gets a suffix.
   std::string derived_name(std::string_view source);
+  std::map<std::string, Sources::View> views;
 
  private:
   using Scope = std::map<std::string, Object, std::less<>>;

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/half.h"
+#include "model/adapters.h"
 
 namespace ingot::testing {
 namespace {
@@ -123,6 +124,24 @@ Graph build(const Recipe& recipe) {
   SeededGraph graph;
   const ValueId output = recipe(graph);
   return std::move(graph).finish(output);
+}
+
+Graph with_seeded_adapters(Graph graph, int count) {
+  SeededGraph random(2);
+  Blueprint blueprint{.graph = std::move(graph)};
+  std::vector<Adapter> adapters(count);
+  for (const Node& node : blueprint.graph.nodes) {
+    if (!std::holds_alternative<Linear>(node.op)) continue;
+    const Tensor& matrix = blueprint.graph.weights[std::get<Linear>(node.op).segments[0].weight];
+    blueprint.sources.bound[matrix.name] = {.name = matrix.name + ".weight", .shape = matrix.shape};
+    for (int rank = 4; Adapter& adapter : adapters) {
+      adapter.updates[matrix.name] = {random.random_tensor(kF32, {rank, matrix.columns()}),
+                                      random.random_tensor(kF32, {matrix.rows(), rank}), 0.3F};
+      rank += 3;
+    }
+  }
+  add_adapters(blueprint, adapters);
+  return blueprint.graph;
 }
 
 }  // namespace ingot::testing

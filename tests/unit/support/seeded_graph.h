@@ -49,4 +49,7 @@ using Recipe = std::function<ValueId(SeededGraph&)>;
 
 Graph build(const Recipe& recipe);
 
+// With `count` adapters, of different ranks, on every linear.
+Graph with_seeded_adapters(Graph graph, int count);
+
 }  // namespace ingot::testing

@@ -5,6 +5,7 @@ namespace ingot::cuda {
 
 constexpr int kMaxSegments = 4;   // of one linear
 constexpr int kMaxOperands = 24;  // inputs and vectors of one expression
+constexpr int kMaxAdapters = 4;   // of one run
 
 constexpr int kTileRows = 16;         // of a packed matrix: the height of an mma's left operand
 constexpr int kBlockColumns = 64;     // rows are padded to this
@@ -37,6 +38,7 @@ struct RunData {
   float* states;  // of its sequence
   int first_row, rows;
   bool fresh;  // whether it starts the sequence, so that its states count as zero
+  float adapters[kMaxAdapters], adapter_scales[kMaxAdapters];
 };
 
 struct DrawData {

@@ -97,6 +97,15 @@ TEST_F(CudaCompiler, StacksOfMatricesCompileForEveryCountOfRows) {
   EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), 3);
 }
 
+TEST_F(CudaCompiler, AdaptersCompile) {
+  const Graph graph = testing::build([](SeededGraph& g) { return g.linear(g.embed(64), 40, kQ8_0); });
+  const Program program(testing::with_seeded_adapters(graph, 2), kTargets[2], CacheType::kF16);
+  std::vector<Kernel> kernels;
+  for (const Launch& launch : plan_pass(program, {.rows = 1, .outputs = 1}, {}).launches)
+    kernels.push_back(launch.kernel);
+  EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), kernels.size());
+}
+
 TEST_F(CudaCompiler, ADamagedCacheEntryIsAMiss) {
   const Compiler compiler(80, kDriverVersion, cache);
   const std::vector kernels = {Kernel("copy")};
