@@ -1,4 +1,6 @@
 // Runs with different adapters share a step.
+#include <algorithm>
+
 #include "support/backend_test.h"
 
 namespace ingot::testing {
