@@ -1,5 +1,5 @@
-"""Puts a mixed load on an `ingot serve` that it starts on loopback: streams, whole answers, clients that leave, overlong
-prompts and malformed bodies. It fails on a crash, a wrong status or a stuck request, and prints the memory as it goes."""
+"""Puts a mixed load on an `ingot serve` that it starts on loopback: streams, whole answers, clients that leave,
+overlong prompts and malformed bodies. It fails on a crash, a wrong status or a stuck request, and prints the memory."""
 
 import argparse
 import collections

@@ -40,7 +40,7 @@ float quantize_to_q4(std::span<const float> values, float extreme, int8_t* codes
     float product = 0;
     int level_squares = 0;
     for (const float value : values) {
-      const int rounded = kCacheLevels[nearest_code(value * inverse)];
+      const int8_t rounded = kCacheLevels[nearest_code(value * inverse)];
       product += value * inverse * rounded;
       level_squares += rounded * rounded;
     }
