@@ -71,7 +71,9 @@ class ConvolutionOperation final : public Recurrence {
       float* result = workspace.results.reserve(kColumns);
       std::vector<const float*> window(taps_);
       for (int row = rows.begin; row < rows.end; ++row) {
-        call.inputs[0].prefetch({row + 1, std::min(row + 2, rows.end)}, columns);
+        const Range upcoming{row + 2, std::min(row + 3, rows.end)};
+        call.inputs[0].prefetch(upcoming, columns);
+        call.outputs[0].prefetch(upcoming, columns);
         for (int tap = 0; tap < taps_; ++tap) window[tap] = input(row - taps_ + 1 + tap);
         kernels_.convolve(window, &weights_[columns.begin], stride_, std::span(result, columns.size()));
         epilogue_.run(call.inputs, call.outputs[0], {{row, row + 1}, columns, result, 0, kColumns}, workspace);
@@ -92,7 +94,7 @@ class ConvolutionOperation final : public Recurrence {
 class DeltaRuleOperation final : public Recurrence {
  public:
   DeltaRuleOperation(const DeltaRule& op, const Resources& resources)
-      : Recurrence(resources, op.value_heads * divide_up(op.value_width, kStripColumns), op.key_width * kStripColumns),
+      : Recurrence(resources, op.value_heads * divide_up(op.value_width, kStripColumns), delta_state_size(op.key_width)),
         op_(op),
         rates_(resources.weights.vector(op.rate)),
         biases_(resources.weights.vector(op.bias)),
@@ -114,7 +116,6 @@ class DeltaRuleOperation final : public Recurrence {
       const int column = head * op_.value_width + first;
       const int columns = std::min(kStripColumns, op_.value_width - first),
                 value_column = input.width - output.width + column;
-      input.prefetch(rows, {value_column, value_column + columns});
       kernels_.delta_rule({.state = state,
                            .key_width = op_.key_width,
                            .rows = rows.size(),

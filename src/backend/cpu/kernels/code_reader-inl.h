@@ -53,7 +53,6 @@ HWY_INLINE Words load_step(const std::byte* group, int step) {
 template <int kBits, bool kWide>
 struct PackedCodes {
   static constexpr int kGroupBytes = kBits * kWordBytes;
-  static constexpr bool kStreamed = true;
 
   static HWY_INLINE Words load(const std::byte* group, int word) {
     return word_of_step<kWide>(load_step<kBits>(group, kWide ? word / 2 : word), word % 2);
@@ -64,7 +63,6 @@ struct PackedCodes {
 template <bool kWide>
 struct UnpackedCodes {
   static constexpr int kGroupBytes = (kWide ? 2 : 1) * kGroupSteps * kWordBytes;
-  static constexpr bool kStreamed = false;
 
   static HWY_INLINE Words load(const std::byte* group, int word) { return load_word(group, word); }
 };

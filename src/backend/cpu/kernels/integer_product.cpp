@@ -140,19 +140,16 @@ class IntegerProduct final : public Product {
  private:
   // Each tile prefetches its rows' share of the upcoming chunk, so that memory is never idle and never flooded.
   HWY_INLINE void run_tiles(bool streams, bool input_is_cold, int rows, int chunk_bytes, Tile tile) const {
-    const int bytes_a_row = divide_up(chunk_bytes, rows);
-    const int bytes_a_group = divide_up(bytes_a_row, tile.groups);
+    const int bytes_a_group = divide_up(chunk_bytes, rows * tile.groups);
     for (const Tiles::Choice& choice : (streams ? *streaming_tiles_ : unpacked_tiles_).choices) {
       for (; rows >= choice.rows; rows -= choice.rows) {
-        const int share = choice.rows * bytes_a_row;
-        if (!streams) prefetch_bytes(tile.upcoming, share);
         const int input_bytes = choice.rows * input().chunk_bytes;
         if (input_is_cold) prefetch_bytes(tile.input + input_bytes, input_bytes);
         tile.upcoming_stride = choice.rows * bytes_a_group;
         choice.multiply(tile);
         tile.input += input_bytes;
         tile.results += choice.rows * tile.result_stride;
-        tile.upcoming += share;
+        tile.upcoming += tile.groups * tile.upcoming_stride;
       }
     }
   }

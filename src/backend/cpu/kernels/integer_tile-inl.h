@@ -26,7 +26,7 @@ struct Tile {
   float* results;
   ptrdiff_t result_stride;
   bool accumulate;
-  // A tile that streams packed codes prefetches from here, and moves on by the stride for each group.
+  // Each group prefetches a stride from here, and moves on by it.
   const std::byte* upcoming;
   ptrdiff_t upcoming_stride;
 };
@@ -97,8 +97,7 @@ void multiply_tile(const Tile& tile) {
   results.load(tile.accumulate, totals);
   const auto* input = reinterpret_cast<const InputGroup<kArithmetic.wide>*>(tile.input);
   for (ptrdiff_t group = 0; group < tile.groups; ++group) {
-    // A line more than the codes take covers the scales.
-    if (Codes::kStreamed) prefetch<Codes::kGroupBytes + kCacheLine>(tile.upcoming + group * tile.upcoming_stride);
+    prefetch_bytes(tile.upcoming + group * tile.upcoming_stride, tile.upcoming_stride);
     const ptrdiff_t at = group * kArithmetic.parts * kPanelRows;
     HWY_UNROLL(2)
     for (int part = 0; part < kArithmetic.parts; ++part) {

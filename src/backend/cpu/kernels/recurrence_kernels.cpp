@@ -26,12 +26,36 @@ void convolve(std::span<const float* const> window, const float* weights, int64_
   });
 }
 
+// The state is kept divided by its decay so far, which saves a multiplication for each element. When that factor gets
+// small it is folded back in.
+constexpr float kSmallestFactor = 0x1p-40F;
+
+using Columns = Floats[kVectors];
+
 // One pass over the state, [key_width, kTileColumns], updates it for a row, reads that row's output from it, and
 // recalls what it holds for the next row's key.
-HWY_INLINE void delta_tile(const DeltaStrip& strip, int first) {
+template <bool kFolds>
+HWY_INLINE void delta_pass(float* state, int width, const float* query, const float* next_key, float factor,
+                           const Columns& correction, Columns& output, Columns& recalled) {
+  HWY_UNROLL(2)
+  for (int i = 0; i < width; ++i) {
+    const Floats q = splat(query[i]), k = splat(query[width + i]), next_k = splat(next_key[i]);
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v, state += kLanes) {
+      const Floats memory = hn::MulAdd(k, correction[v], kFolds ? hn::Mul(splat(factor), load(state)) : load(state));
+      store(memory, state);
+      output[v] = hn::MulAdd(memory, q, output[v]);
+      recalled[v] = hn::MulAdd(memory, next_k, recalled[v]);
+    }
+  }
+}
+
+HWY_INLINE void delta_tile(const DeltaStrip strip, int first) {
   float* const state = strip.state + first * strip.key_width;
+  float& factor = strip.state[kStripColumns * strip.key_width + first / kTileColumns];
   const float* query = strip.queries_and_keys;
-  Floats recalled[kVectors], correction[kVectors], output[kVectors];
+  const auto count = [&](int v) { return std::clamp(strip.columns - first - v * kLanes, 0, kLanes); };
+  Columns recalled, correction, output;
   std::ranges::fill(recalled, hn::Zero(kFloats));
   for (int i = 0; i < strip.key_width; ++i) {
     HWY_UNROLL(4)
@@ -41,29 +65,25 @@ HWY_INLINE void delta_tile(const DeltaStrip& strip, int first) {
     }
   }
   for (int row = 0; row < strip.rows; ++row, query += 2 * strip.key_width) {
-    const float *key = query + strip.key_width, *next_key = row + 1 < strip.rows ? key + 2 * strip.key_width : key;
-    const Floats decay = splat(strip.gates[row].decay);
-    const auto count = [&](int v) { return std::clamp(strip.columns - first - v * kLanes, 0, kLanes); };
+    const float* next_key = query + (row + 1 < strip.rows ? 3 : 1) * strip.key_width;
+    const float* values = strip.values + row * strip.value_stride + first;
+    float* out = strip.out + row * strip.out_stride + first;
+    prefetch_bytes(values + 2 * strip.value_stride, kTileColumns * sizeof(float));
+    prefetch_bytes(out + strip.out_stride, kTileColumns * sizeof(float));
+    prefetch_bytes(query + 4 * strip.key_width, 2 * strip.key_width * sizeof(float));
+    const float decay = factor * strip.gates[row].decay;
+    const bool folds = decay < kSmallestFactor;
+    factor = folds ? 1 : decay;
+    const Floats strength = splat(strip.gates[row].strength / factor);
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      const Floats value = load(strip.values + row * strip.value_stride + first + v * kLanes, count(v));
-      correction[v] = hn::Mul(hn::NegMulAdd(decay, recalled[v], value), splat(strip.gates[row].strength));
+      correction[v] = hn::Mul(hn::NegMulAdd(splat(decay), recalled[v], load(values + v * kLanes, count(v))), strength);
       recalled[v] = output[v] = hn::Zero(kFloats);
     }
-    float* at = state;
-    for (int i = 0, width = strip.key_width; i < width; ++i) {
-      const Floats k = splat(key[i]), q = splat(query[i]), next_k = splat(next_key[i]);
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v, at += kLanes) {
-        const Floats memory = hn::MulAdd(k, correction[v], hn::Mul(decay, load(at)));
-        store(memory, at);
-        output[v] = hn::MulAdd(memory, q, output[v]);
-        recalled[v] = hn::MulAdd(memory, next_k, recalled[v]);
-      }
-    }
+    folds ? delta_pass<true>(state, strip.key_width, query, next_key, decay, correction, output, recalled)
+          : delta_pass<false>(state, strip.key_width, query, next_key, decay, correction, output, recalled);
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v)
-      store(output[v], strip.out + row * strip.out_stride + first + v * kLanes, count(v));
+    for (int v = 0; v < kVectors; ++v) store(hn::Mul(output[v], splat(factor)), out + v * kLanes, count(v));
   }
 }
 

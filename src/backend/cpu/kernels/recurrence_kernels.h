@@ -11,12 +11,14 @@ namespace ingot::cpu {
 
 constexpr int kStripColumns = 64;
 
+constexpr int delta_state_size(int key_width) { return kStripColumns * key_width + 16; }
+
 struct DeltaGates {
   float decay, strength;
 };
 
 struct DeltaStrip {
-  float* state;  // kStripColumns * key_width, in the kernel's own order
+  float* state;  // delta_state_size(key_width), in the kernel's own order
   int key_width;
   int rows;
   int columns;
