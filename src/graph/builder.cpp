@@ -1,6 +1,7 @@
 #include "graph/builder.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/overloaded.h"
@@ -34,12 +35,12 @@ void drop_unneeded_nodes(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   std::vector<bool> cache_is_read(graph.caches.size());
   needed[graph.output] = true;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const auto* attention = std::get_if<Attention>(&node->op);
-    if (attention != nullptr && cache_is_read[attention->cache]) needed[node->outputs[0]] = true;
-    if (!needed[node->outputs[0]]) continue;
+  for (Node& node : std::views::reverse(graph.nodes)) {
+    const auto* attention = std::get_if<Attention>(&node.op);
+    if (attention != nullptr && cache_is_read[attention->cache]) needed[node.outputs[0]] = true;
+    if (!needed[node.outputs[0]]) continue;
     if (attention != nullptr) cache_is_read[attention->cache] = true;
-    for (const ValueId input : node->inputs) needed[input] = true;
+    for (const ValueId input : node.inputs) needed[input] = true;
   }
   std::erase_if(graph.nodes, [&](const Node& node) { return !needed[node.outputs[0]]; });
 }
@@ -48,11 +49,11 @@ void drop_unneeded_nodes(Graph& graph) {
 void mark_precise_linears(Graph& graph) {
   std::vector<bool> makes_output(graph.values.size());
   makes_output[graph.output] = true;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!makes_output[node->outputs[0]]) continue;
-    if (auto* linear = std::get_if<Linear>(&node->op)) linear->precise = true;
-    if (!std::holds_alternative<Compute>(node->op)) continue;
-    for (const ValueId input : node->inputs) makes_output[input] = true;
+  for (Node& node : std::views::reverse(graph.nodes)) {
+    if (!makes_output[node.outputs[0]]) continue;
+    if (auto* linear = std::get_if<Linear>(&node.op)) linear->precise = true;
+    if (!std::holds_alternative<Compute>(node.op)) continue;
+    for (const ValueId input : node.inputs) makes_output[input] = true;
   }
 }
 
