@@ -34,3 +34,5 @@ endif()
 
 add_executable(masks EXCLUDE_FROM_ALL bench/masks.cpp)
 target_link_libraries(masks PRIVATE ingot_text)
+add_executable(draws EXCLUDE_FROM_ALL bench/draws.cpp)
+target_link_libraries(draws PRIVATE ingot_backend)

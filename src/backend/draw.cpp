@@ -4,6 +4,8 @@
 #include <array>
 #include <functional>
 #include <limits>
+#include <numbers>
+#include <optional>
 #include <vector>
 
 namespace ingot {
@@ -14,11 +16,6 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNoiseRange = 19.5F;
 // Logits are scanned in blocks, whose maxima let every later pass skip nearly all of them.
 constexpr size_t kBlock = 64;
-
-struct Candidate {
-  float logit;
-  Token token;
-};
 
 // NaN for a block with a NaN or +infinity. Sixteen independent lanes, so that the compiler vectorises it.
 float block_maximum(std::span<const float> block) {
@@ -39,56 +36,101 @@ float block_maximum(std::span<const float> block) {
   return std::ranges::max(finite) == 0 ? std::numeric_limits<float>::quiet_NaN() : std::ranges::max(highest);
 }
 
-std::vector<Candidate> at_least(float floor, std::span<const float> logits, const std::vector<float>& maxima) {
-  std::vector<Candidate> candidates;
-  for (size_t block = 0; block < maxima.size(); ++block) {
-    if (maxima[block] < floor) continue;
-    for (size_t token = block * kBlock; token < std::min(logits.size(), (block + 1) * kBlock); ++token) {
-      if (logits[token] >= floor) candidates.push_back({logits[token], static_cast<Token>(token)});
+// Each filter keeps the tokens at or above some logit, which is its floor.
+class Logits {
+ public:
+  Logits(std::span<const float> values, std::vector<float> maxima, const Draw& draw)
+      : values_(values), maxima_(std::move(maxima)), draw_(draw) {}
+
+  // Draws among all that the other filters keep, and if top_p drops the winner, again among those above it. The noise
+  // stays the same, so that finds the winner of what top_p keeps, and seldom needs the mass of the long tail.
+  Token draw(int32_t index) const {
+    if (draw_.temperature == 0) return first_best();
+    // What lies below `reach` cannot win, and is too slight to move top_p: under 4e-9 of the best, each.
+    const float reach = best_ - kNoiseRange * draw_.temperature;
+    const float kept = std::max(reach, top_k_floor());
+    float floor = std::max(kept, draw_.min_p > 0 ? best_ + draw_.temperature * std::log(draw_.min_p) : -kInfinity);
+    for (std::optional<double> total;;) {
+      const Token token = winner(floor, index);
+      if (draw_.top_p >= 1 || values_[token] == best_) return token;
+      floor = std::nextafter(values_[token], kInfinity);
+      const double needed = mass(floor) / draw_.top_p;
+      if (!total && needed < mass(std::max(kept, floor - kNeighbours * draw_.temperature))) return token;
+      if (!total) total = mass(kept);
+      if (needed < *total) return token;
     }
   }
-  return candidates;
-}
 
-// At least k logits reach the kth highest of the blocks' maxima.
-float top_k_bound(std::vector<float> maxima, int k) {
-  if (k <= 0 || k > maxima.size()) return -kInfinity;
-  std::ranges::nth_element(maxima, maxima.begin() + k - 1, std::greater());
-  return maxima[k - 1];
-}
+ private:
+  template <typename Visit>
+  void for_each_block(float floor, const Visit& visit) const {
+    for (size_t block = 0; block < maxima_.size(); ++block) {
+      if (maxima_[block] >= floor)
+        visit(maxima_[block], block * kBlock, std::min(values_.size(), (block + 1) * kBlock));
+    }
+  }
 
-void drop_below(float floor, std::vector<Candidate>& candidates) {
-  std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.logit < floor; });
-}
+  template <typename Visit>
+  void for_each_logit(float floor, const Visit& visit) const {
+    for_each_block(floor, [&](float /*maximum*/, Token first, Token end) {
+      for (const float logit : values_.subspan(first, end - first)) {
+        if (logit >= floor) visit(logit);
+      }
+    });
+  }
 
-void keep_top_k(int k, std::vector<Candidate>& candidates) {
-  if (k <= 0 || k >= candidates.size()) return;
-  std::ranges::nth_element(candidates, candidates.begin() + k - 1, std::greater(), &Candidate::logit);
-  drop_below(candidates[k - 1].logit, candidates);
-}
+  Token first_best() const {
+    const size_t block = std::ranges::find(maxima_, best_) - maxima_.begin();
+    return std::ranges::find(values_.subspan(block * kBlock), best_) - values_.begin();
+  }
 
-// A weighted quickselect: linear in the candidates, where a sort would not be.
-void keep_top_p(const Draw& draw, float best, std::vector<Candidate>& candidates) {
-  const auto mass = [&](std::span<const Candidate> part) {
+  // At least k logits reach the kth highest of the blocks' maxima.
+  float top_k_floor() const {
+    const auto kth_highest = [&](std::vector<float> values) {
+      if (draw_.top_k > values.size()) return -kInfinity;
+      std::ranges::nth_element(values, values.begin() + draw_.top_k - 1, std::greater());
+      return values[draw_.top_k - 1];
+    };
+    if (draw_.top_k <= 0) return -kInfinity;
+    std::vector<float> candidates;
+    for_each_logit(kth_highest(maxima_), [&](float logit) { candidates.push_back(logit); });
+    return kth_highest(std::move(candidates));
+  }
+
+  double mass(float floor) const {
     double sum = 0;
-    for (const Candidate& candidate : part) sum += std::exp((candidate.logit - best) / draw.temperature);
+    for_each_logit(floor, [&](float logit) { sum += std::exp(score(logit)); });
     return sum;
-  };
-  double wanted = draw.top_p * mass(candidates);
-  std::span<Candidate> range = candidates;
-  while (range.size() > 1) {
-    const size_t half = range.size() / 2;
-    std::ranges::nth_element(range, range.begin() + half, std::greater(), &Candidate::logit);
-    const double upper = mass(range.first(half));
-    if (upper >= wanted) {
-      range = range.first(half);
-    } else {
-      wanted -= upper;
-      range = range.subspan(half);
-    }
   }
-  drop_below(range[0].logit, candidates);
-}
+
+  // Bits with n leading ones give a noise under (n + 1) ln 2, so nearly every token loses without its logarithms.
+  Token winner(float floor, int32_t index) const {
+    const auto entry = [&](Token token) {
+      return std::pair{score(values_[token]) + gumbel_noise(draw_.seed, index, token), -token};
+    };
+    std::pair<float, Token> leader = entry(first_best());
+    for_each_block(floor, [&](float maximum, Token first, Token end) {
+      const float noise_needed = leader.first - score(maximum) - kRoundingMargin;
+      const int ones_needed = std::clamp(noise_needed / std::numbers::ln2_v<float>, 0.0F, 63.0F);
+      const uint64_t least_bits = ~(~uint64_t{0} >> ones_needed);
+      for (Token token = first; token < end; ++token) {
+        if (noise_bits(draw_.seed, index, token) >= least_bits && values_[token] >= floor) [[unlikely]] {
+          leader = std::max(leader, entry(token));
+        }
+      }
+    });
+    return -leader.second;
+  }
+
+  float score(float logit) const { return (logit - best_) / draw_.temperature; }
+
+  static constexpr float kNeighbours = 4, kRoundingMargin = 0.01F;  // in temperatures
+
+  std::span<const float> values_;
+  std::vector<float> maxima_;
+  const Draw& draw_;
+  float best_ = std::ranges::max(maxima_);
+};
 
 }  // namespace
 
@@ -98,24 +140,8 @@ Token draw_token(std::span<const float> logits, const Draw& draw, int32_t index)
     maxima.push_back(block_maximum(logits.subspan(at, std::min(kBlock, logits.size() - at))));
     if (std::isnan(maxima.back())) return kNoToken;
   }
-  const float best = std::ranges::max(maxima);
-  if (best == -kInfinity) return kNoToken;
-  if (draw.temperature == 0) return at_least(best, logits, maxima)[0].token;
-
-  // What lies below `reach` cannot win, and is too slight to move top_p: under 4e-9 of the best, each.
-  const float reach = best - kNoiseRange * draw.temperature;
-  const float min_p_floor = draw.min_p > 0 ? best + draw.temperature * std::log(draw.min_p) : -kInfinity;
-  const float floor = std::max({reach, top_k_bound(maxima, draw.top_k), draw.top_p < 1 ? -kInfinity : min_p_floor});
-  std::vector<Candidate> candidates = at_least(floor, logits, maxima);
-  keep_top_k(draw.top_k, candidates);
-  if (draw.top_p < 1) keep_top_p(draw, best, candidates);
-  drop_below(min_p_floor, candidates);
-
-  std::pair<float, Token> winner = {-kInfinity, 0};
-  for (const auto& [logit, token] : candidates) {
-    winner = std::max(winner, {(logit - best) / draw.temperature + gumbel_noise(draw.seed, index, token), -token});
-  }
-  return -winner.second;
+  if (std::ranges::max(maxima) == -kInfinity) return kNoToken;
+  return Logits(logits, std::move(maxima), draw).draw(index);
 }
 
 }  // namespace ingot

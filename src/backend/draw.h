@@ -32,9 +32,12 @@ constexpr uint64_t mix_bits(uint64_t bits) {
 }
 
 // `index` is the cache index of the row whose logits these are.
+constexpr uint64_t noise_bits(uint64_t seed, int32_t index, Token token) {
+  return mix_bits(mix_bits(seed + 0x9E3779B97F4A7C15) + (static_cast<uint64_t>(index) << 32) + token);
+}
+
 inline float gumbel_noise(uint64_t seed, int32_t index, Token token) {
-  const uint64_t bits = mix_bits(mix_bits(seed + 0x9E3779B97F4A7C15) + (static_cast<uint64_t>(index) << 32) + token);
-  const float uniform = (static_cast<float>(bits >> 41) + 0.5F) * 0x1p-23F;
+  const float uniform = (static_cast<float>(noise_bits(seed, index, token) >> 41) + 0.5F) * 0x1p-23F;
   return -std::log(-std::log(uniform));
 }
 

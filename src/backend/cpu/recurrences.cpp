@@ -94,7 +94,8 @@ class ConvolutionOperation final : public Recurrence {
 class DeltaRuleOperation final : public Recurrence {
  public:
   DeltaRuleOperation(const DeltaRule& op, const Resources& resources)
-      : Recurrence(resources, op.value_heads * divide_up(op.value_width, kStripColumns), delta_state_size(op.key_width)),
+      : Recurrence(resources, op.value_heads * divide_up(op.value_width, kStripColumns),
+                   delta_state_size(op.key_width)),
         op_(op),
         rates_(resources.weights.vector(op.rate)),
         biases_(resources.weights.vector(op.bias)),
