@@ -93,8 +93,8 @@ std::vector<std::string> Fields::texts(std::string_view key) const {
 void Fields::refuse(Keys keys) const {
   for (const std::string_view key : keys) {
     const Json* value = find(key);
-    if (value != nullptr && !value->empty() && *value != false && *value != 0 && *value != std::string())
-      unsupported(key);
+    if (value == nullptr || value->empty() || *value == false || *value == 0) continue;
+    if (!value->is_string() || !value->get_ref<const std::string&>().empty()) unsupported(key);
   }
 }
 

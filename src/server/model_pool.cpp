@@ -257,6 +257,7 @@ std::vector<ModelCard> ModelPool::cards() const {
 
 std::string ModelPool::metrics() const {
   std::vector<const Metrics*> all;
+  all.reserve(entries_.size());
   for (const Entry& entry : entries_) all.push_back(&entry.metrics);
   return prometheus_text(all);
 }

@@ -79,7 +79,8 @@ class CallReader {
     for (const char wanted : marker) {
       if (kWhiteSpace.find(wanted) != kNowhere) continue;
       at = rest_.find_first_not_of(kWhiteSpace, at);
-      if (at == kNowhere || rest_[at++] != wanted) return false;
+      if (at == kNowhere || rest_[at] != wanted) return false;
+      ++at;
     }
     rest_.remove_prefix(at);
     return true;

@@ -34,8 +34,8 @@ void add_utf8_range(char32_t first, char32_t last, std::vector<FormPointer>& opt
     if ((first & mask) != 0) return split_after(first | mask);
     if ((last & mask) != mask) return split_after((last & ~mask) - 1);
   }
-  std::vector<FormPointer> bytes;
-  for (size_t i = 0; i < low.size(); ++i) bytes.push_back(byte_range(low[i] & 0xFF, high[i] & 0xFF));
+  std::vector<FormPointer> bytes(low.size());
+  for (size_t i = 0; i < low.size(); ++i) bytes[i] = byte_range(low[i] & 0xFF, high[i] & 0xFF);
   options.push_back(sequence(std::move(bytes)));
 }
 

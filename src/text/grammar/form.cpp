@@ -52,7 +52,7 @@ FormPointer both(FormPointer first, FormPointer second) {
   return make({Kind::kBoth, {std::move(first), std::move(second)}});
 }
 
-FormPointer without(FormPointer whole, FormPointer excluded) {
+FormPointer without(const FormPointer& whole, FormPointer excluded) {
   return is_nothing(excluded) ? whole : both(whole, make({Kind::kExcept, {std::move(excluded)}}));
 }
 

@@ -51,7 +51,7 @@ FormPointer choice(std::vector<FormPointer> parts);
 FormPointer repeat(FormPointer part, int least, int most = kUnbounded);
 FormPointer optional(FormPointer part);
 FormPointer both(FormPointer first, FormPointer second);
-FormPointer without(FormPointer whole, FormPointer excluded);
+FormPointer without(const FormPointer& whole, FormPointer excluded);
 std::shared_ptr<Form> rule(std::string_view name);
 FormPointer owner(FormPointer start, std::vector<FormPointer> targets);
 

@@ -116,7 +116,7 @@ class Reader {
     if (!in_.accept("\\")) return in_.character();
     const char32_t letter = in_.character();
     if (letter > 0x7F || std::isalnum(static_cast<int>(letter)) == 0) return letter;
-    for (const auto& [name, members] : {std::pair('d', &kDigits), {'w', &kWord}, {'s', &kSpaces}}) {
+    for (const auto& [name, members] : {std::pair(U'd', &kDigits), {U'w', &kWord}, {U's', &kSpaces}}) {
       if (std::tolower(static_cast<int>(letter)) != name) continue;
       set.add(letter == name ? *members : members->complement());
       return std::nullopt;
@@ -142,7 +142,7 @@ class Builder {
 
   FormPointer whole(const Piece& piece, Extent extent) const {
     if (extent == Extent::kWhole) return build(piece, text(""), true);
-    const FormPointer later = sequence({anything_, build(piece, anything_, false)});
+    FormPointer later = sequence({anything_, build(piece, anything_, false)});
     if (!piece.looks_around) return later;
     return choice({build(piece, anything_, true), sequence({anything_->parts[0], later})});
   }

@@ -103,7 +103,7 @@ FormPointer Compiler::literal(const Json& json) const {
     if (!parts.empty()) parts.push_back(comma_);
     parts.push_back(json.is_object() ? member(spelt(key), literal(part)) : literal(part));
   }
-  return enclosed(json.is_object() ? "{}" : "[]", json.empty() ? nothing() : sequence(std::move(parts)), json.empty());
+  return enclosed(json.is_object() ? "{}" : "[]", json.empty() ? nothing() : sequence(parts), json.empty());
 }
 
 FormPointer Compiler::quoted(const FormPointer& characters) { return sequence({text("\""), characters, text("\"")}); }
