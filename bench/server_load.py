@@ -1,5 +1,6 @@
 """Puts a mixed load on an `ingot serve` that it starts on loopback: streams, whole answers, clients that leave,
-overlong prompts and malformed bodies. It fails on a crash, a wrong status or a stuck request, and prints the memory."""
+overlong prompts and malformed bodies. It fails on a crash, a wrong status or a stuck request, and prints the memory as
+it goes. Options that it does not know go to the server."""
 
 import argparse
 import collections
@@ -32,7 +33,7 @@ def body_for(kind: str, path: str, draw: random.Random) -> str:
     return body[: draw.randrange(len(body))] if kind == "malformed" else body
 
 
-def client(port: int, seed: int, deadline: float) -> collections.Counter[str]:
+def client(port: int, seed: int, deadline: float, pause: float) -> collections.Counter[str]:
     draw = random.Random(seed)
     counts: collections.Counter[str] = collections.Counter()
     while time.monotonic() < deadline:
@@ -48,6 +49,7 @@ def client(port: int, seed: int, deadline: float) -> collections.Counter[str]:
                 raise RuntimeError(f"a {kind} request to {path} got {response.status}: {answer[:300]!r}")
         connection.close()
         counts[kind] += 1
+        time.sleep(draw.random() * 2 * pause)
     return counts
 
 
@@ -57,14 +59,14 @@ def unfinished(port: int) -> float:
     return sum(map(float, re.findall(r"^vllm:num_requests_.* (\S+)$", connection.getresponse().read().decode(), re.M)))
 
 
-def load(server: subprocess.Popen[bytes], log: Path, clients: int, seconds: float) -> None:
+def load(server: subprocess.Popen[bytes], log: Path, clients: int, seconds: float, pause: float) -> None:
     while not (ports := re.findall(r"Listening on .*:(\d+)", log.read_text())):
         if server.poll() is not None:
             sys.exit(log.read_text())
         time.sleep(0.1)
     port, start = int(ports[0]), time.monotonic()
     with ThreadPoolExecutor(clients) as pool:
-        results = [pool.submit(client, port, seed, start + seconds) for seed in range(clients)]
+        results = [pool.submit(client, port, seed, start + seconds, pause) for seed in range(clients)]
         for _ in range(6):
             time.sleep(seconds / 6)
             memory = re.findall(r"VmRSS:\s*(.*)", Path(f"/proc/{server.pid}/status").read_text())
@@ -82,12 +84,13 @@ def main() -> None:
     parser.add_argument("model", help="a chat model")
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--clients", type=int, default=12)
+    parser.add_argument("--pause", type=float, default=0, help="the mean seconds between a client's requests")
     parser.add_argument("--program", default="build/bin/ingot")
-    arguments = parser.parse_args()
+    arguments, server_options = parser.parse_known_args()
     command = [arguments.program, "serve", arguments.model, "--port", "0", "--context", str(CONTEXT), "--parallel", "8"]
-    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as server:
+    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command + server_options, stderr=log) as server:
         try:
-            load(server, Path(log.name), arguments.clients, arguments.seconds)
+            load(server, Path(log.name), arguments.clients, arguments.seconds, arguments.pause)
         finally:
             server.kill()
 

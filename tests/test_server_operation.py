@@ -73,6 +73,23 @@ def test_a_stream_that_waits_shows_signs_of_life(server):
     eventually(lambda: has(server, 0, 0))
 
 
+def test_a_long_prompt_does_not_stall_a_stream(model):
+    with serve(model, "--threads", 1) as server, abandonable(server, messages=user("endless")):
+        eventually(lambda: has(server, 1, 0))
+        with abandonable(server, messages=user("p" * (LONG_CONTEXT - 99))):
+            eventually(lambda: has(server, 2, 0))
+            before = server.metric("vllm:generation_tokens_total")
+            eventually(lambda: server.metric("vllm:generation_tokens_total") > before + 20)
+            assert server.metric("vllm:time_to_first_token_seconds_count") == 1
+
+
+def test_requests_that_outgrow_the_memory_together_all_end(model):
+    with serve(model, "--memory", "2MB", "--threads", 1) as server:
+        tokens = server.http.get("/v1/models").json()["data"][0]["max_model_len"] // 2
+        answer = server.post("/v1/completions", prompt=list("abcd"), max_tokens=tokens)
+        assert [choice["text"] for choice in answer["choices"]] == ["z" * tokens] * 4
+
+
 def test_other_prompts_between_turns_do_not_evict_a_conversation(model):
     with serve(model, "--threads", 1) as server:
         server.say("c" * 600 + "1")

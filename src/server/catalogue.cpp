@@ -93,7 +93,7 @@ HttpResponse tokenize(const Exchange& exchange) {
                               body.flag("parse_special").value_or(true)};
   const std::vector<Token> tokens =
       body.find("messages") != nullptr
-          ? model->prompt(read_chat(body)).tokens
+          ? model->prompt(read_openai_chat(body)).tokens
           : model->tokenizer().encode(body.required_text(is_content ? "content" : "prompt"), options);
   return json_response({{"count", tokens.size()}, {"max_model_len", model->context()}, {"tokens", tokens}});
 }

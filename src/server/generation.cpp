@@ -29,7 +29,9 @@ void Running::start(Generation generation) {
   choices.resize(generation.prompts.size() * generation.choices);
   std::vector<Request> requests;
   for (int choice = 0; choice < choices.size(); ++choice) {
+    const Prompt& prompt = generation.prompts[choice / generation.choices];
     CompletionOptions options = generation.options;
+    options.max_tokens = generation.model->room_after(prompt.tokens.size(), options.max_tokens, generation.window);
     options.sampling.draw.seed += choice % generation.choices;
     if (generation.stream) {
       options.on_piece = [this, choice, post = work.poster()](Reply piece, std::vector<TokenScore> scores) {
@@ -44,10 +46,9 @@ void Running::start(Generation generation) {
         choices[choice] = std::move(completion);
       });
     };
-    const Prompt& prompt = generation.prompts[choice / generation.choices];
     requests.push_back(completion_request(generation.model->tokenizer(), prompt, options, on_end));
   }
-  work.start(std::move(requests), generation.window);
+  work.start(std::move(requests));
 }
 
 void Running::stream(const HttpResponse::Write& write, const std::function<bool()>& gone) {

@@ -236,11 +236,7 @@ HttpResponse openai_chat(const Exchange& exchange) {
   body.refuse({"functions", "function_call", "audio", "echo", "add_special_tokens"});
   body.refuse_unless({"web_search_options"}, nullptr);
   body.refuse_unless({"modalities"}, Json::array({"text"}));
-  Chat chat = read_chat(body);
-  read_tool_choice(body, chat);
-  read_effort(body, "reasoning_effort", chat);
-  read_verbosity(body, chat);
-
+  const Chat chat = read_openai_chat(body);
   Generation generation = read_generation(exchange);
   const int likeliest = body.integer("top_logprobs", 0, kMaxTopLogprobs).value_or(0);
   if (body.flag("logprobs").value_or(likeliest > 0)) generation.options.logprobs = likeliest;

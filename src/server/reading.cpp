@@ -153,8 +153,21 @@ Chat read_chat(const Fields& body) {
     chat.tools.push_back(read_tool(tool.object("function"), "parameters"));
   }
   chat.thinking = body.object("chat_template_kwargs").flag("enable_thinking");
+  chat.trusted = body.flag("parse_special").value_or(false);
   if (!body.flag("add_generation_prompt").value_or(true)) chat.ending = Chat::Ending::kNothing;
   if (body.flag("continue_final_message").value_or(false)) chat.ending = Chat::Ending::kContinueLast;
+  return chat;
+}
+
+Chat read_openai_chat(const Fields& body) {
+  Chat chat = read_chat(body);
+  read_tool_choice(body, chat);
+  // Gateways and makers' own services spell this in their own ways.
+  if (const std::optional<bool> thinks = body.flag("enable_thinking")) chat.thinking = thinks;
+  if (const auto type = body.object("thinking").text("type")) chat.thinking = type != "disabled";
+  read_effort(body.object("reasoning"), "effort", chat);
+  read_effort(body, "reasoning_effort", chat);
+  read_verbosity(body, chat);
   return chat;
 }
 

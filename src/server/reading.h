@@ -16,6 +16,8 @@ std::string read_role(const Fields& message);
 Tool read_tool(const Fields& function, std::string_view schema_key);
 // `messages` and `tools` as OpenAI's chat and Ollama's have them.
 Chat read_chat(const Fields& body);
+// Likewise, with all else in OpenAI's request that changes the prompt.
+Chat read_openai_chat(const Fields& body);
 // OpenAI's `tool_choice` and `parallel_tool_calls`.
 void read_tool_choice(const Fields& body, Chat& chat);
 void read_effort(const Fields& parent, std::string_view key, Chat& chat);

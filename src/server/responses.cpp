@@ -211,6 +211,7 @@ class ItemsResponder final : public Responder {
 
 Chat read_input(const Fields& body, ToolOrigins& origins) {
   body.refuse({"previous_response_id", "conversation", "background", "prompt", "top_logprobs"});
+  if (std::ranges::count(body.texts("include"), "message.output_text.logprobs") > 0) body.unsupported("include");
   Chat chat{.variables = body.object("chat_template_kwargs").json()};
   if (const auto instructions = body.text("instructions")) chat.messages.push_back({"system", *instructions});
   if (body.required("input").is_string()) {

@@ -42,6 +42,8 @@ struct Embeddings {
 Embeddings embed_inputs(const Exchange& exchange) {
   const Fields& body = exchange.body;
   body.refuse({"truncate_prompt_tokens", "messages"});
+  body.refuse_unless({"normalize", "embd_normalize", "use_activation"}, nullptr);
+  body.refuse_unless({"add_special_tokens"}, true);
   const std::vector<Input> inputs = read_inputs(body, "input");
   const EmbeddingOptions options{.truncate = body.flag("truncate").value_or(false),
                                  .dimensions = body.integer("dimensions", 1)};

@@ -65,16 +65,20 @@ void ServedModel::serve() {
   }
 }
 
-void ServedModel::submit(std::vector<Request> requests, Abandoned abandoned, std::optional<int> window) {
+int ServedModel::room_after(int64_t length, int max_tokens, std::optional<int> window) const {
   const int most = std::min(context(), window.value_or(context()));
+  // Agents know an overflow by one or the other half of this wording, and then shorten their history.
+  if (length + (max_tokens > 0 ? 1 : 0) > most) {
+    fail(Error::Kind::kContextFull,
+         "prompt is too long: {} tokens > {} maximum. This model's maximum context length is {} tokens", length,
+         length > most ? most : most - 1, most);
+  }
+  return std::min<int>(max_tokens, most - length);
+}
+
+void ServedModel::submit(std::vector<Request> requests, Abandoned abandoned) {
   for (Request& request : requests) {
-    // Agents know an overflow by one or the other half of this wording, and then shorten their history.
-    if (const int64_t length = request.prompt.size(); length + (request.max_tokens > 0 ? 1 : 0) > most) {
-      fail(Error::Kind::kContextFull,
-           "prompt is too long: {} tokens > {} maximum. This model's maximum context length is {} tokens", length,
-           length > most ? most : most - 1, most);
-    }
-    request.max_tokens = std::min<int>(request.max_tokens, most - request.prompt.size());
+    request.max_tokens = room_after(request.prompt.size(), request.max_tokens);
     engine_->check(request);
     metrics_.watch(request);
   }

@@ -35,8 +35,10 @@ class ServedModel {
   const Embedder& embedder() const;
   const Reranker& reranker() const;
 
-  // Throws, and runs none, if any cannot run or has more tokens than `window`.
-  void submit(std::vector<Request> requests, Abandoned abandoned, std::optional<int> window);
+  // How many of `max_tokens` fit after a prompt, in the context or a smaller window. Throws if the prompt is too long.
+  int room_after(int64_t length, int max_tokens, std::optional<int> window = {}) const;
+  // Throws, and runs none, if any cannot run.
+  void submit(std::vector<Request> requests, Abandoned abandoned);
 
  private:
   struct Batch {

@@ -70,6 +70,10 @@ constexpr Route kRoutes[] = {
     {"POST", "/tokenize", tokenize},
     {"POST", "/detokenize", detokenize},
     {"GET", "/tokenizer_info", tokenizer_info},
+    // llama.cpp's server takes a base URL without /v1 too.
+    {"GET", "/models", list_models},
+    {"POST", "/chat/completions", openai_chat},
+    {"POST", "/responses", openai_responses},
 };
 
 const Route* find_route(std::string_view path) {
@@ -104,6 +108,7 @@ int places_for(const ServerOptions& options) {
 }  // namespace
 
 Failure failure_of(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return {503, "the server is out of memory"};
   const auto* ours = dynamic_cast<const Error*>(&error);
   switch (ours != nullptr ? ours->kind() : Error::Kind::kSystem) {
     case Error::Kind::kBadInput: return {400, error.what()};

@@ -12,7 +12,7 @@ std::function<void(Work::Task)> Work::poster() const {
   };
 }
 
-void Work::start(std::vector<Request> requests, std::optional<int> window) {
+void Work::start(std::vector<Request> requests) {
   unfinished_ = requests.size();
   for (Request& request : requests) {
     request.on_end = [this, post = poster(), inner = std::move(request.on_end)](const Outcome& outcome) {
@@ -21,7 +21,7 @@ void Work::start(std::vector<Request> requests, std::optional<int> window) {
       post([this] { --unfinished_; });
     };
   }
-  model_->submit(std::move(requests), abandoned_, window);
+  model_->submit(std::move(requests), abandoned_);
 }
 
 void Work::wait(const std::function<bool()>& gone, const Task& after_tasks) {

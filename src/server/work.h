@@ -17,7 +17,7 @@ class Work {
 
   // A function, for the engine's thread, that has `wait` run a task. It is safe to call after this is gone.
   std::function<void(Task)> poster() const;
-  void start(std::vector<Request> requests, std::optional<int> window = {});
+  void start(std::vector<Request> requests);
 
   // Runs tasks until every request has ended, and `after_tasks` between times. Throws if a request fails, or with
   // kInterrupted if the client leaves.

@@ -61,6 +61,7 @@ struct Chat {
   std::optional<std::string> effort;
   Json variables = Json::object();  // more for the template
   Ending ending = Ending::kNewReply;
+  bool trusted = false;  // its text may spell control tokens, as it does in Transformers
 };
 
 }  // namespace ingot

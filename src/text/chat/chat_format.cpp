@@ -200,6 +200,7 @@ ChatPrompt ChatFormat::prompt(const Chat& chat) const {
   prompt.syntax.one_call = !chat.parallel_calls;
   prompt.text = template_.render(variables(chat));
   open_reply(chat, prompt);
+  if (chat.trusted) prompt.text.untrusted.clear();
   return prompt;
 }
 
