@@ -17,6 +17,7 @@ endif()
 add_compile_options(-fPIC -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
 find_package(PkgConfig REQUIRED)
+set(THREADS_PREFER_PTHREAD_FLAG ON)  # a package sets it later, so the second configuring would change every command
 find_package(Threads REQUIRED)
 include(cmake/layers.cmake)
 include(cmake/httplib.cmake)

@@ -56,7 +56,9 @@ def main() -> None:
     for name, times in bench.times.items():
         times.sort()
         median, high, longest = (1e6 * times[int(share * (len(times) - 1))] for share in (0.5, 0.99, 1))
-        print(f"{name}: median {median:.0f} us, 99th percentile {high:.0f} us, longest {longest:.0f} us, of {len(times)}")
+        print(
+            f"{name}: median {median:.0f} us, 99th percentile {high:.0f} us, longest {longest:.0f} us, of {len(times)}"
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 // Which adapters a request runs with: by llama.cpp's `lora` field, or by an adapter's name as the model, as in vLLM.
-#include "base/error.h"
+#include "api/reading.h"
 #include "server/endpoints.h"
 
 namespace ingot::server {
@@ -11,12 +11,7 @@ std::optional<std::vector<AdapterChoice>> Exchange::adapters() const {
     chosen = {{static_cast<int>(named - offered.begin()), named->scale}};
   if (body.find("lora") == nullptr) return chosen;
   if (!chosen) chosen.emplace();
-  for (const Fields& choice : body.objects("lora")) {
-    choice.required("id");
-    const int id = *choice.integer("id", 0);
-    if (id >= offered.size()) fail("{} is {}, but this server has {} adapters", choice.path("id"), id, offered.size());
-    chosen->push_back({id, choice.number("scale").value_or(1)});
-  }
+  std::ranges::copy(read_adapter_choices(body, offered.size()), std::back_inserter(*chosen));
   return chosen;
 }
 

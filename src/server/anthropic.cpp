@@ -1,6 +1,7 @@
 // Anthropic's messages.
+#include "api/reading.h"
 #include "base/error.h"
-#include "server/reading.h"
+#include "server/generation.h"
 
 namespace ingot::server {
 namespace {

@@ -1,6 +1,7 @@
 // Routes that generate nothing: what the models are, and their tokenizers.
+#include "api/reading.h"
 #include "base/error.h"
-#include "server/reading.h"
+#include "server/generation.h"
 
 namespace ingot::server {
 namespace {

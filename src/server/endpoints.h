@@ -1,7 +1,7 @@
 // What each route does. They throw Error, which the server words in the route's protocol.
 #pragma once
 
-#include "server/fields.h"
+#include "api/fields.h"
 #include "server/http.h"
 #include "server/model_pool.h"
 

@@ -3,9 +3,9 @@
 #include <ctime>
 #include <random>
 
+#include "api/work.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
-#include "server/work.h"
 
 namespace ingot::server {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "server/served_model.h"
+#include "api/served_model.h"
 
 namespace ingot::server {
 

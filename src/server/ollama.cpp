@@ -1,6 +1,7 @@
 // Ollama's chat and generate.
+#include "api/reading.h"
 #include "base/error.h"
-#include "server/reading.h"
+#include "server/generation.h"
 
 namespace ingot::server {
 namespace {

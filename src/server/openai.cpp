@@ -1,6 +1,7 @@
 // OpenAI's chat completions, and its older completions of raw text.
+#include "api/reading.h"
 #include "base/error.h"
-#include "server/reading.h"
+#include "server/generation.h"
 #include "text/utf8.h"
 
 namespace ingot::server {

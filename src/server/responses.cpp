@@ -1,6 +1,7 @@
 // OpenAI's responses. Nothing is stored, so each request carries its whole conversation.
+#include "api/reading.h"
 #include "base/error.h"
-#include "server/reading.h"
+#include "server/generation.h"
 
 namespace ingot::server {
 namespace {

@@ -5,9 +5,10 @@
 
 #include <openssl/evp.h>
 
+#include "api/reading.h"
+#include "api/work.h"
 #include "base/error.h"
-#include "server/reading.h"
-#include "server/work.h"
+#include "server/generation.h"
 
 namespace ingot::server {
 namespace {

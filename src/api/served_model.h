@@ -3,20 +3,22 @@
 
 #include <condition_variable>
 #include <future>
+#include <list>
 #include <mutex>
 #include <thread>
 
 #include "api/completion.h"
 #include "api/embeddings.h"
-#include "server/metrics.h"
+#include "api/metrics.h"
 #include "text/chat/chat_format.h"
 
-namespace ingot::server {
+namespace ingot {
 
 class ServedModel {
  public:
   // Set to cancel whatever is left of some requests, before the next step.
   using Abandoned = std::shared_ptr<std::atomic<bool>>;
+  using OnFailure = std::function<void(const std::exception_ptr& error)>;
 
   // Loads the weights.
   ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metrics& metrics);
@@ -37,18 +39,20 @@ class ServedModel {
 
   // How many of `max_tokens` fit after a prompt, in the context or a smaller window. Throws if the prompt is too long.
   int room_after(int64_t length, int max_tokens, std::optional<int> window = {}) const;
-  // Throws, and runs none, if any cannot run.
-  void submit(std::vector<Request> requests, Abandoned abandoned);
+  // Throws, and runs none, if any cannot run. `on_failure` hears if the engine has no memory to take them.
+  void submit(std::vector<Request> requests, Abandoned abandoned, OnFailure on_failure);
 
  private:
   struct Batch {
     std::vector<Request> requests;
     Abandoned abandoned;
+    OnFailure on_failure;
     std::vector<Engine::RequestId> ids;
   };
 
   void load();
   void serve();
+  void take(Batch& batch);
 
   std::unique_ptr<Model> model_;
   Sampling defaults_;
@@ -63,9 +67,9 @@ class ServedModel {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Batch> arrivals_;
+  std::list<Batch> arrivals_;
   bool closing_ = false;
   std::jthread thread_;
 };
 
-}  // namespace ingot::server
+}  // namespace ingot

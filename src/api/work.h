@@ -1,9 +1,9 @@
-// The engine requests of one HTTP request, seen from that request's thread. Destroying it cancels what is left of them.
+// Some requests to a served model, seen from the thread that waits for them. Destroying it cancels what is left.
 #pragma once
 
-#include "server/served_model.h"
+#include "api/served_model.h"
 
-namespace ingot::server {
+namespace ingot {
 
 constexpr size_t kMaxBatch = 2048;  // prompts, choices, inputs or documents in one HTTP request
 
@@ -15,12 +15,14 @@ class Work {
   Work(const Work&) = delete;
   ~Work() { *abandoned_ = true; }
 
-  // A function, for the engine's thread, that has `wait` run a task. It is safe to call after this is gone.
+  // A function, for the engine's thread, that has `poll` run a task. It is safe to call after this is gone.
   std::function<void(Task)> poster() const;
   void start(std::vector<Request> requests);
 
-  // Runs tasks until every request has ended, and `after_tasks` between times. Throws if a request fails, or with
-  // kInterrupted if the client leaves.
+  bool finished() const { return unfinished_ == 0; }
+  // Runs the tasks that have come, waiting up to `patience` for the first. Throws from when a request has failed.
+  void poll(std::chrono::milliseconds patience);
+  // Polls until every request has ended, with `after_tasks` between times. Throws kInterrupted if the client leaves.
   void wait(const std::function<bool()>& gone, const Task& after_tasks = {});
 
  private:
@@ -28,6 +30,9 @@ class Work {
     std::mutex mutex;
     std::condition_variable filled;
     std::vector<Task> tasks;
+    std::exception_ptr error;  // apart from the tasks, so that it can be told when memory has run out
+
+    void fail(const std::exception_ptr& cause);
   };
 
   std::shared_ptr<ServedModel> model_;
@@ -36,4 +41,4 @@ class Work {
   size_t unfinished_ = 0;
 };
 
-}  // namespace ingot::server
+}  // namespace ingot

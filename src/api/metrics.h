@@ -9,7 +9,7 @@
 
 #include "engine/request.h"
 
-namespace ingot::server {
+namespace ingot {
 
 class Histogram {
  public:
@@ -38,4 +38,4 @@ struct Metrics {
 
 std::string prometheus_text(std::span<const Metrics* const> models);
 
-}  // namespace ingot::server
+}  // namespace ingot

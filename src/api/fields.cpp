@@ -1,9 +1,9 @@
-#include "server/fields.h"
+#include "api/fields.h"
 
 #include "base/error.h"
 #include "base/json.h"
 
-namespace ingot::server {
+namespace ingot {
 namespace {
 
 std::string excerpt(const Json& value) {
@@ -104,6 +104,14 @@ void Fields::refuse_unless(Keys keys, const Json& neutral) const {
   }
 }
 
+void Fields::allow_only(std::string_view names) const {
+  const std::string known = formatted(" {} ", names);
+  for (const auto& [key, value] : object_->get_ref<const Json::object_t&>()) {
+    if (key.find(' ') != std::string::npos || known.find(formatted(" {} ", key)) == std::string::npos)
+      fail("there is no option {}; there are: {}", excerpt(path(key)), names);
+  }
+}
+
 void Fields::unsupported(std::string_view key) const {
   fail("{} = {} is not supported", path(key), excerpt(required(key)));
 }
@@ -112,4 +120,4 @@ void Fields::wrong(std::string_view key, std::string_view wanted) const {
   fail("{} must be {}, not {}", path(key), wanted, excerpt(required(key)));
 }
 
-}  // namespace ingot::server
+}  // namespace ingot

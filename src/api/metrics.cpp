@@ -1,4 +1,4 @@
-#include "server/metrics.h"
+#include "api/metrics.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/stopwatch.h"
 
-namespace ingot::server {
+namespace ingot {
 
 void Histogram::observe(double seconds) {
   const std::scoped_lock lock(mutex_);
@@ -90,4 +90,4 @@ std::string prometheus_text(std::span<const Metrics* const> models) {
   return text;
 }
 
-}  // namespace ingot::server
+}  // namespace ingot

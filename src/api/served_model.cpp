@@ -1,8 +1,8 @@
-#include "server/served_model.h"
+#include "api/served_model.h"
 
 #include "base/error.h"
 
-namespace ingot::server {
+namespace ingot {
 
 // A GPU's context belongs to a thread, so one thread loads the engine, runs it and frees it.
 ServedModel::ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metrics& metrics)
@@ -40,20 +40,18 @@ void ServedModel::load() {
 }
 
 void ServedModel::serve() {
-  std::vector<Batch> batches;
+  std::list<Batch> batches;
   int running = 0;  // this engine's part of the gauges, which the one that replaces it shares
   int waiting = 0;
   while (true) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return closing_ || !arrivals_.empty() || engine_->busy(); });
     if (closing_ && arrivals_.empty() && !engine_->busy()) return;
-    std::vector<Batch> arrivals = std::exchange(arrivals_, {});
+    std::list<Batch> arrivals = std::exchange(arrivals_, {});
     lock.unlock();
 
-    for (Batch& batch : arrivals) {
-      for (Request& request : std::exchange(batch.requests, {})) batch.ids.push_back(engine_->add(std::move(request)));
-      batches.push_back(std::move(batch));
-    }
+    for (Batch& batch : arrivals) take(batch);
+    batches.splice(batches.end(), arrivals);
     std::erase_if(batches, [&](const Batch& batch) {
       if (!*batch.abandoned) return false;
       for (const Engine::RequestId id : batch.ids) engine_->cancel(id);
@@ -62,6 +60,15 @@ void ServedModel::serve() {
     engine_->step();
     metrics_.running += engine_->running() - std::exchange(running, engine_->running());
     metrics_.waiting += engine_->waiting() - std::exchange(waiting, engine_->waiting());
+  }
+}
+
+void ServedModel::take(Batch& batch) {
+  try {
+    batch.ids.reserve(batch.requests.size());
+    for (Request& request : std::exchange(batch.requests, {})) batch.ids.push_back(engine_->add(std::move(request)));
+  } catch (...) {
+    batch.on_failure(std::current_exception());
   }
 }
 
@@ -76,14 +83,14 @@ int ServedModel::room_after(int64_t length, int max_tokens, std::optional<int> w
   return std::min<int>(max_tokens, most - length);
 }
 
-void ServedModel::submit(std::vector<Request> requests, Abandoned abandoned) {
+void ServedModel::submit(std::vector<Request> requests, Abandoned abandoned, OnFailure on_failure) {
   for (Request& request : requests) {
     request.max_tokens = room_after(request.prompt.size(), request.max_tokens);
     engine_->check(request);
     metrics_.watch(request);
   }
   const std::scoped_lock lock(mutex_);
-  arrivals_.push_back({std::move(requests), std::move(abandoned)});
+  arrivals_.push_back({std::move(requests), std::move(abandoned), std::move(on_failure)});
   changed_.notify_one();
 }
 
@@ -113,4 +120,4 @@ const Reranker& ServedModel::reranker() const {
   return *reranker_;
 }
 
-}  // namespace ingot::server
+}  // namespace ingot

@@ -1,11 +1,12 @@
-// The parts of a request that the protocols spell alike, or nearly.
+// The parts of a request that the server's protocols and the library spell alike, or nearly.
 #pragma once
 
 #include <variant>
 
-#include "server/generation.h"
+#include "api/fields.h"
+#include "api/served_model.h"
 
-namespace ingot::server {
+namespace ingot {
 
 // Sampling, stops and constraints, over the model's defaults. `settings` is the object that holds them.
 CompletionOptions read_options(const Fields& settings, const ServedModel& model);
@@ -28,9 +29,12 @@ Grammar any_json_object();
 // An object whose `type` is text, json_object or json_schema.
 void read_format(const Fields& format, CompletionOptions& options);
 
+// llama.cpp's `lora`.
+std::vector<AdapterChoice> read_adapter_choices(const Fields& body, int offered);
+
 std::vector<Token> read_tokens(const Json& list, std::string_view path);
 // A text or a list of tokens, or a list of either.
 using Input = std::variant<std::string, std::vector<Token>>;
 std::vector<Input> read_inputs(const Fields& body, std::string_view key);
 
-}  // namespace ingot::server
+}  // namespace ingot

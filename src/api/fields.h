@@ -8,7 +8,7 @@
 
 #include "base/json_fwd.h"
 
-namespace ingot::server {
+namespace ingot {
 
 class Fields {
  public:
@@ -37,6 +37,8 @@ class Fields {
   void refuse(Keys keys) const;
   // Likewise, absent or `neutral`.
   void refuse_unless(Keys keys, const Json& neutral) const;
+  // For a caller whose unknown field can only be a mistake. `names` has a space between each two.
+  void allow_only(std::string_view names) const;
   [[noreturn]] void unsupported(std::string_view key) const;
   [[noreturn]] void wrong(std::string_view key, std::string_view wanted) const;
 
@@ -45,4 +47,4 @@ class Fields {
   std::string path_;
 };
 
-}  // namespace ingot::server
+}  // namespace ingot

@@ -1,12 +1,12 @@
-#include "server/reading.h"
+#include "api/reading.h"
 
 #include <charconv>
 #include <random>
 
+#include "api/work.h"
 #include "base/error.h"
-#include "server/work.h"
 
-namespace ingot::server {
+namespace ingot {
 namespace {
 
 // What other servers offer, under their names.
@@ -217,6 +217,17 @@ void read_format(const Fields& format, CompletionOptions& options) {
   constrain(options, has_schema ? read_schema(holder, "schema") : any_json_object());
 }
 
+std::vector<AdapterChoice> read_adapter_choices(const Fields& body, int offered) {
+  std::vector<AdapterChoice> chosen;
+  for (const Fields& choice : body.objects("lora")) {
+    choice.required("id");
+    const int id = *choice.integer("id", 0);
+    if (id >= offered) fail("{} is {}, but there are {} adapters", choice.path("id"), id, offered);
+    chosen.push_back({id, choice.number("scale").value_or(1)});
+  }
+  return chosen;
+}
+
 std::vector<Token> read_tokens(const Json& list, std::string_view path) {
   if (!list.is_array()) fail("{} must be a list of token ids, not of type {}", path, list.type_name());
   std::vector<Token> tokens;
@@ -243,4 +254,4 @@ std::vector<Input> read_inputs(const Fields& body, std::string_view key) {
   return inputs;
 }
 
-}  // namespace ingot::server
+}  // namespace ingot
