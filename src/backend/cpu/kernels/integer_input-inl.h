@@ -21,6 +21,11 @@ constexpr bool kHasQuadDot = HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_NEON
 
 constexpr hn::ScalableTag<int16_t> kShorts;
 
+// One instruction, where Highway's SumsOf2 takes four.
+HWY_INLINE Ints add_pairs(hn::Vec<decltype(kShorts)> shorts) {
+  return hn::WidenMulPairwiseAdd(kInts, shorts, hn::Set(kShorts, 1));
+}
+
 // A part of a group is summed as an exact integer, and then scaled.
 struct Arithmetic {
   int parts = 1;        // 2 halves the group's columns
@@ -96,7 +101,7 @@ HWY_INLINE std::pair<int, int> sum_codes(const int8_t* codes) {
 template <int kColumns>
 HWY_INLINE std::pair<int, int> sum_codes(const int16_t* codes) {
   Ints sums = hn::Zero(kInts);
-  for (int i = 0; i < kColumns; i += 2 * kLanes) sums = hn::Add(sums, hn::SumsOf2(hn::LoadU(kShorts, codes + i)));
+  for (int i = 0; i < kColumns; i += 2 * kLanes) sums = hn::Add(sums, add_pairs(hn::LoadU(kShorts, codes + i)));
   return {hn::ReduceSum(kInts, sums), 0};
 }
 

@@ -48,7 +48,7 @@ HWY_INLINE Ints add_products(Words codes, Ints input, Ints sums) {
 
 template <bool kWide>
 HWY_INLINE Floats finish_sums(Ints sums) {
-  return hn::ConvertTo(kFloats, kWide || kHasQuadDot ? sums : hn::SumsOf2(hn::BitCast(kShorts, sums)));
+  return hn::ConvertTo(kFloats, kWide || kHasQuadDot ? sums : add_pairs(hn::BitCast(kShorts, sums)));
 }
 
 template <Arithmetic kArithmetic, typename Codes, int kRows>
