@@ -9,7 +9,7 @@ import torch
 from support.families import EXPERTS, LONGROPE, YARN, case_model, saved_case
 from support.gguf_models import DeepSeek, GptOss, Qwen35, write_gguf
 from support.llama_cpp import llama_cpp_logits, quantize
-from support.logits import assert_same_logits, ingot_logits
+from support.logits import assert_same_logits, ingot_logits, transformers_logits
 from support.program import ingot_json, refusal
 from support.seeded_models import TOKENS, edit_config, edit_tensors
 
@@ -97,7 +97,8 @@ def deepseek_v3(folder):
 
 
 def granite4(folder):
-    older_rope(folder, ["time_step_limit"], layer_types=["mamba", "attention", "mamba"], position_embedding_type="nope")
+    older_rope(folder, layer_types=["mamba", "attention", "mamba"], position_embedding_type="nope")
+    edit_config(folder, time_step_limit=[0.0, float("inf")], note='a "NaN" \\')  # Python writes a bare Infinity
 
 
 def lfm2(folder):
@@ -153,7 +154,7 @@ def test_the_saved_cases_already_have_their_published_tensor_names(case, tensor)
 @pytest.mark.parametrize(
     ("case", "changes", "cause"),
     [
-        ("gpt-oss", {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
+        ("gpt-oss", {"quantization_config": {"quant_method": "awq"}}, "awq"),
         ("llama", {"num_attention_heads": 3, "head_dim": None}, "num_key_value_heads = 2 but the tensors need 1"),
         ("qwen3", {"num_attention_heads": 4}, "num_attention_heads = 4 but the tensors need 6"),
         ("gemma2", {"hidden_size": 64}, "hidden_size = 64"),
@@ -172,6 +173,28 @@ def test_a_setting_that_is_not_honoured_is_refused(case, changes, cause, tmp_pat
     folder = copy_of(case, tmp_path)
     edit_config(folder, **changes)
     assert cause in refusal("inspect", folder)
+
+
+def test_mxfp4_experts_in_safetensors_have_the_values_that_transformers_reads(tmp_path):
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    model, folder, packed = case_model("gpt-oss"), copy_of("gpt-oss", tmp_path), {}
+    experts = {name: weight for name, weight in model.named_parameters() if weight.dim() == 3}
+    for name, weight in experts.items():
+        shape = (weight.shape[0], weight.shape[2], weight.shape[1] // 32)
+        blocks, scales = torch.randint(256, (*shape, 16)).byte(), torch.randint(121, 124, shape).byte()
+        packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+        weight.data = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    edit_tensors(folder, lambda tensors: {name: tensors[name] for name in tensors.keys() - experts} | packed)
+    edit_config(folder, quantization_config={"quant_method": "mxfp4", "modules_to_not_convert": ["lm_head"]})
+    assert "MXFP4" in ingot_json("inspect", folder, "--json")["bytes_by_type"]
+    assert_same_logits(transformers_logits(model, TOKENS), ingot_logits(folder, TOKENS, "reference"))
+
+
+def test_latent_attention_holds_each_latent_once():
+    layers, latent, rotated = 3, 32, 16
+    report = ingot_json("inspect", saved_case("deepseek-v3")[0], "--json", "--kv", "f16", "--context", 512)
+    assert report["context_bytes"] == 512 * layers * (latent + rotated) * 2
 
 
 def test_mxfp4_experts_in_a_gguf_have_the_values_that_llama_cpp_reads(tmp_path):

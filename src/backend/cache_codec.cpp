@@ -76,8 +76,10 @@ CacheType type_of_slot(const CacheSlot& slot, CacheType type) {
   return slot.recent_tier ? CacheType::kQ4 : CacheType::kF16;
 }
 
+bool holds_only_keys(const CacheSlot& slot, CacheType type) { return slot.values_in_keys && !mixes_heads(type); }
+
 int head_bytes(const CacheSlot& slot, CacheType type) {
-  const int columns = slot.key_width + slot.value_width;
+  const int columns = slot.key_width + (holds_only_keys(slot, type) ? 0 : slot.value_width);
   const int scales = (slot.key_width + kKeyGroup - 1) / kKeyGroup * sizeof(uint16_t) + sizeof(float);
   switch (type_of_slot(slot, type)) {
     case CacheType::kF32: return 4 * columns;

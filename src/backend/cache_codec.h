@@ -34,6 +34,9 @@ void add_recent_tiers(Graph& graph, CacheType type);
 // Never kTiered.
 CacheType type_of_slot(const CacheSlot& slot, CacheType type);
 
+// Whether a slot holds only keys, and reads its values from them. Mixing a key would spoil that.
+bool holds_only_keys(const CacheSlot& slot, CacheType type);
+
 // Of the key and the value of one head of one token.
 int head_bytes(const CacheSlot& slot, CacheType type);
 

@@ -59,6 +59,10 @@ std::string choose_device(std::string_view name) {
 }
 
 std::unique_ptr<Backend> open_backend(std::string_view device, Graph graph, const BackendOptions& options) {
+  const auto needs_f32 = [](const Node& node) { return std::holds_alternative<GeneralAttention>(node.op); };
+  if (options.cache_type != CacheType::kF32 && std::ranges::any_of(graph.nodes, needs_f32)) {
+    fail("this model's attention has sink positions, relative positions or masks, which need --kv f32");
+  }
   return find_driver(choose_device(device)).open(std::move(graph), options);
 }
 

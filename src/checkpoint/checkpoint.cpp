@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "checkpoint/gguf.h"
 #include "checkpoint/gguf_names.h"
 #include "checkpoint/safetensors.h"
@@ -57,11 +58,28 @@ Checkpoint open_folder(const fs::path& folder, const fs::path& named, Checkpoint
   checkpoint.config = checkpoint.read_json("config.json");
   if (parts == Checkpoint::Parts::kAll) {
     checkpoint.tensors = named == folder ? read_folder_weights(folder) : read_named_weights(named);
+    within(folder.string(), [&] { join_mxfp4(checkpoint.tensors); });
     if (checkpoint.config.is_null()) fail(Error::Kind::kNotFound, "{} has no config.json", folder.string());
   }
   if (checkpoint.config.is_null()) checkpoint.config = Json::object();
   if (!checkpoint.config.is_object()) fail("{} must hold a JSON object", (folder / "config.json").string());
   return checkpoint;
+}
+
+// Python writes floats that JSON has no words for. They become what Transformers 5 writes: {"__float__": "NaN"}.
+std::string without_bare_floats(std::string_view text) {
+  std::string result;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size();) {
+    std::string_view piece = text.substr(at, quoted && text[at] == '\\' ? 2 : 1);
+    quoted ^= piece == "\"";
+    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+      if (!quoted && text.substr(at).starts_with(word)) piece = word;
+    }
+    result += piece.size() > 2 ? formatted(R"({{"__float__": "{}"}})", piece) : std::string(piece);
+    at += piece.size();
+  }
+  return result;
 }
 
 }  // namespace
@@ -73,7 +91,9 @@ std::optional<fs::path> Checkpoint::find_file(std::string_view name) const {
 
 Json Checkpoint::read_json(std::string_view name) const {
   const auto file = find_file(name);
-  return file ? read_json_file(*file) : Json();
+  if (!file) return {};
+  const std::string text = read_text_file(*file);
+  return parse_json(name == "config.json" ? without_bare_floats(text) : text, file->string());
 }
 
 Checkpoint open_checkpoint(const fs::path& path, Checkpoint::Parts parts) {

@@ -61,7 +61,46 @@ std::string read_header(const File& file) {
   return first_bytes(file, sizeof length + length).erase(0, sizeof length);
 }
 
+// Here a block's codes are in order, two a byte. GGUF has its scale, and then code i with code i + 16.
+Tensor mxfp4_tensor(const Tensor& blocks, const Tensor& scales) {
+  constexpr int kCodeBytes = 16;
+  Shape shape = scales.shape;
+  shape.push_back(kCodeBytes);
+  if (blocks.shape != shape || scales.shape.empty() || scales.type_name != "U8") {
+    fail("tensor {} has shape [{}], which does not fit {} scales of [{}]", blocks.name, joined(blocks.shape),
+         scales.type_name, joined(scales.shape));
+  }
+  shape.pop_back();
+  shape.back() *= 2 * kCodeBytes;
+  const auto read_rows = [blocks, scales](int64_t first_row, std::span<std::byte> out) {
+    std::vector<std::byte> exponents(out.size() / (kCodeBytes + 1)), codes(exponents.size() * kCodeBytes);
+    scales.read_rows(first_row, exponents);
+    blocks.read_rows(first_row * scales.columns(), codes);
+    std::byte* next = out.data();
+    for (size_t block = 0; block < exponents.size(); ++block) {
+      *next++ = exponents[block];
+      for (int i = 0; i < kCodeBytes / 2; ++i) {
+        const std::byte low = codes[block * kCodeBytes + i], high = codes[block * kCodeBytes + kCodeBytes / 2 + i];
+        *next++ = (low & std::byte{0x0F}) | high << 4;
+        *next++ = low >> 4 | (high & std::byte{0xF0});
+      }
+    }
+  };
+  return {blocks.name, find_storage_type("MXFP4"), "MXFP4", shape, read_rows};
+}
+
 }  // namespace
+
+void join_mxfp4(Tensors& tensors) {
+  constexpr std::string_view kBlocks = "_blocks";
+  for (auto& [name, tensor] : tensors) {
+    if (!name.ends_with(kBlocks) || tensor.type_name != "U8") continue;
+    const auto scales = tensors.find(name.substr(0, name.size() - kBlocks.size()) + "_scales");
+    if (scales == tensors.end()) fail("tensor {} has no scales", name);
+    tensor = mxfp4_tensor(tensor, scales->second);
+    tensors.erase(scales);
+  }
+}
 
 Tensors read_safetensors(const std::filesystem::path& file) {
   const auto opened = open_model_file(file);

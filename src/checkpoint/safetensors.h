@@ -21,4 +21,7 @@ std::map<std::string, std::vector<std::string>> read_safetensors_index(const std
 
 Tensors read_sharded_safetensors(const std::filesystem::path& index);
 
+// Makes one MXFP4 tensor of each NAME_blocks and NAME_scales, as gpt-oss has them, under the first name.
+void join_mxfp4(Tensors& tensors);
+
 }  // namespace ingot

@@ -16,7 +16,7 @@ Json examine(const Model& model, bool with_plan) {
   const EngineOptions& options = model.options().engine;
   const int context = options.context.value_or(blueprint.max_context);
   require_between("this model's context", context, 1, blueprint.max_context);
-  const CacheType cache_type = options.cache_type.value_or(CacheType::kF16);
+  const CacheType cache_type = cache_type_for(blueprint, options);
   Graph tiered = blueprint.graph;
   add_recent_tiers(tiered, cache_type);
   const CacheBudget cache(tiered, cache_type, Backend::Traits{}.step_rows);

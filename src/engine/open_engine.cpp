@@ -38,18 +38,19 @@ int64_t state_bytes(const Graph& graph) {
   return std::reduce(graph.states.begin(), graph.states.end()) * sizeof(float);
 }
 
-CacheType cache_type_for(const EngineOptions& options) {
-  return options.cache_type.value_or(choose_device(options.device) == "reference" ? CacheType::kF32 : CacheType::kF16);
+CacheType cache_type_for(const Blueprint& blueprint, const EngineOptions& options) {
+  const bool is_exact = blueprint.exact_cache || choose_device(options.device) == "reference";
+  return options.cache_type.value_or(is_exact ? CacheType::kF32 : CacheType::kF16);
 }
 
 std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOptions& options) {
   check(blueprint, options);
   Graph graph = blueprint.graph;
-  add_recent_tiers(graph, cache_type_for(options));
+  add_recent_tiers(graph, cache_type_for(blueprint, options));
   const std::string device = choose_device(options.device);
   const BackendOptions backend_options{
       .threads = options.threads,
-      .cache_type = cache_type_for(options),
+      .cache_type = cache_type_for(blueprint, options),
       .context = options.context.value_or(blueprint.max_context),
       .max_sequences = options.sequences,
       .on_progress = options.on_progress,

@@ -14,7 +14,7 @@ struct EngineOptions {
   std::string device = "auto";
   int threads = 0;                      // 0 for the physical cores that the process may use
   std::optional<int> context;           // by default the model's own, or as much of it as fits
-  std::optional<CacheType> cache_type;  // by default f16; on the reference device, f32
+  std::optional<CacheType> cache_type;  // by default f16; f32 on the reference device, or if the model asks
   std::optional<int64_t> memory;        // for weights, keys and values; by default, most of what the device has free
   std::optional<int> step_rows;         // by default, what suits the device
   int sequences = 64;                   // that run at once
@@ -26,7 +26,7 @@ struct EngineOptions {
 
 std::unique_ptr<Engine> open_engine(const Blueprint& blueprint, const EngineOptions& options);
 
-CacheType cache_type_for(const EngineOptions& options);
+CacheType cache_type_for(const Blueprint& blueprint, const EngineOptions& options);
 // What a graph's weights take, as they are stored.
 int64_t weight_bytes(const Graph& graph);
 // What one sequence's recurrent states take.

@@ -26,9 +26,26 @@ void add_state(Graph& graph, Op& op, int64_t width) {
                  [&](Convolution& convolution) { convolution.state = add(width * (convolution.taps - 1)); },
                  [&](DeltaRule& rule) { rule.state = add(width * rule.key_width); },
                  [&](SelectiveScan& scan) { scan.state = add(width * scan.state_width); },
+                 [&](Recurrence& written) { written.state = add(written.floats_in(Recurrence::Array::Home::kState)); },
                  [](auto&) {},
              },
              op);
+}
+
+// Whether the last columns of `keys` are a copy of `values`. Until the graph is finished, node i makes value i.
+bool ends_with(const Graph& graph, ValueId keys, ValueId values) {
+  const int width = graph.values[keys].width, tail = graph.values[values].width;
+  const Node& node = graph.nodes[keys];
+  if (const auto* rope = std::get_if<Rope>(&node.op)) {
+    const bool spares_tail =
+        rope->rotation.head_width == width && 2 * std::ssize(rope->rotation.frequencies) <= width - tail;
+    return spares_tail && ends_with(graph, node.inputs[0], values);
+  }
+  const auto* gather = std::get_if<Gather>(&node.op);
+  if (gather == nullptr || node.inputs.back() != values || tail > width) return false;
+  int all = 0;
+  for (const ValueId input : node.inputs) all += graph.values[input].width;
+  return std::ranges::equal(std::span(gather->columns).last(tail), std::views::iota(all - tail, all));
 }
 
 void drop_unneeded_nodes(Graph& graph) {
@@ -92,6 +109,10 @@ ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs) {
   Node node{.op = std::move(op), .inputs = std::move(inputs), .outputs = {output}};
   graph_.values.push_back({.width = checked_width(graph_, node)});
   add_state(graph_, node.op, graph_.values.back().width);
+  if (const auto* attention = std::get_if<Attention>(&node.op); attention != nullptr && node.inputs.size() > 1) {
+    CacheSlot& slot = graph_.caches[attention->cache];
+    slot.values_in_keys = slot.heads == 1 && ends_with(graph_, node.inputs[1], node.inputs[2]);
+  }
   graph_.nodes.push_back(std::move(node));
   return output;
 }

@@ -40,7 +40,7 @@ std::string describe_attention(const Attention& attention, const CacheSlot& cach
 std::string_view op_name(const Op& op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"embed", "compute", "norm", "linear", "rope", "attention", "select_rows", "gather", "head_linear", "route",
-       "experts", "choose_adapters", "convolution", "delta_rule", "selective_scan"});
+       "experts", "choose_adapters", "convolution", "delta_rule", "selective_scan", "recurrence", "general_attention"});
   static_assert(kNames.size() == std::variant_size_v<Op>);
   return kNames[op.index()];
 }

@@ -31,6 +31,7 @@ struct CacheSlot {
   int window = 0;                     // 0 to see everything
   int page_table = 0;                 // slots with one window share page numbers: see Graph::page_table_windows
   std::optional<SlotId> recent_tier;  // see backend/cache_codec.h
+  bool values_in_keys = false;        // a value equals its key's last columns, as in latent attention
 };
 
 struct Graph {

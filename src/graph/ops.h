@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "graph/expression.h"
+#include "graph/recurrence.h"
 
 namespace ingot {
 
@@ -105,6 +106,31 @@ struct Attention {
   Preparation query, key;
 };
 
+// Causal attention with what the tuned kernels lack. Inputs: queries, keys, values, and perhaps tags. It needs an f32
+// cache, and lays out its own slot's pages.
+//
+// A row at cache index i sees the indices up to i that are within the slot's window, and also within `window` or below
+// `anchors`. Tags are two columns: a row's turn, and the last turn that sees its key; the slot's keys are then one
+// column wider, to hold that. A row that sees nothing gives zeros.
+//
+// Each table has a row for each distance i - j, and the last serves all greater ones. A score is scale * (q.k + q.key
+// row), then capped as in Attention, plus the bias; and the value row is added to v.
+struct GeneralAttention {
+  struct Table {
+    WeightId weight = 0;  // a vector: [rows, width]
+    int rows = 0;
+    int width = 0;  // of one head, and shared by all; or of all heads side by side
+  };
+
+  SlotId cache = 0;
+  int heads = 0;
+  float scale = 1;
+  float soft_cap = 0;
+  int window = 0;  // 0 for none
+  int anchors = 0;
+  std::optional<Table> bias, keys, values;
+};
+
 // Input: x. Keeps the rows whose output the step asks for, in order.
 struct SelectRows {};
 
@@ -196,6 +222,6 @@ template <typename OpType>
 concept Recurrent = requires(OpType op) { op.state; };
 
 using Op = std::variant<Embed, Compute, Norm, Linear, Rope, Attention, SelectRows, Gather, HeadLinear, Route, Experts,
-                        ChooseAdapters, Convolution, DeltaRule, SelectiveScan>;
+                        ChooseAdapters, Convolution, DeltaRule, SelectiveScan, Recurrence, GeneralAttention>;
 
 }  // namespace ingot

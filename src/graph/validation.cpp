@@ -72,9 +72,7 @@ class Rules {
 
   int64_t operator()(const Attention& op) const {
     const CacheSlot& cache = graph_.caches[op.cache];
-    if (op.heads <= 0 || op.heads % cache.heads != 0) {
-      fail("{} query heads cannot share {} key heads", op.heads, cache.heads);
-    }
+    require_shared_heads(op.heads, cache);
     require_heads(0, op.heads, cache.key_width, "queries");
     if (node_.inputs.size() > 1) {
       require_heads(1, cache.heads, cache.key_width, "keys");
@@ -162,7 +160,38 @@ class Rules {
     return input(0);
   }
 
+  int64_t operator()(const Recurrence& op) const {
+    using enum Recurrence::Array::Home;
+    for (const Recurrence::Array& array : op.arrays) {
+      if (array.home == kInput) require_heads(array.place, 1, array.size(), "inputs");
+      if (array.home == kWeight) require_length(array.place, array.size());
+    }
+    return op.floats_in(kOutput);
+  }
+
+  int64_t operator()(const GeneralAttention& op) const {
+    const CacheSlot& cache = graph_.caches[op.cache];
+    const bool tagged = node_.inputs.size() > 3;
+    const int key_width = cache.key_width - (tagged ? 1 : 0);
+    require_shared_heads(op.heads, cache);
+    require_between("a head's width", cache.value_width, 1, kMaxGeneralHeadWidth);
+    require_heads(0, op.heads, key_width, "queries");
+    require_heads(1, cache.heads, key_width, "keys");
+    require_heads(2, cache.heads, cache.value_width, "values");
+    if (tagged) require_heads(3, 1, 2, "tags");
+    for (const auto& [table, width] : {std::pair{op.bias, 1}, {op.keys, key_width}, {op.values, cache.value_width}}) {
+      if (!table) continue;
+      if (table->width != width && table->width != op.heads * width) fail("a table cannot be {} wide", table->width);
+      require_length(table->weight, int64_t{table->rows} * table->width);
+    }
+    return int64_t{op.heads} * cache.value_width;
+  }
+
  private:
+  static void require_shared_heads(int heads, const CacheSlot& cache) {
+    if (heads <= 0 || heads % cache.heads != 0) fail("{} query heads cannot share {} key heads", heads, cache.heads);
+  }
+
   int input(int index) const { return graph_.values[node_.inputs[index]].width; }
   const Tensor& weight(WeightId id) const { return graph_.weights[id]; }
 

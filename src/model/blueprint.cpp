@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "checkpoint/checkpoint.h"
 #include "model/functions/functions.h"
+#include "model/keramos/keramos.h"
 
 namespace ingot {
 
@@ -133,6 +134,13 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
 }  // namespace
 
 Blueprint compile_blueprint(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture) {
+  std::optional<Blueprint> described = within(checkpoint.path.string(), [&] {
+    std::optional<Blueprint> blueprint = keramos::compile(checkpoint, architecture);
+    if (blueprint) fit_to_tables(*blueprint);
+    if (blueprint) check(*blueprint);
+    return blueprint;
+  });
+  if (described) return std::move(*described);
   std::optional<Document> own;
   if (architecture) own = language::parse_document(read_text_file(*architecture), architecture->string());
   return within(checkpoint.path.string(),

@@ -26,6 +26,7 @@ struct Blueprint {
   int stretch_after = std::numeric_limits<int>::max();  // all rows of a longer sequence are stretched: see Rotation
   int adapters = 0;                                     // see model/adapters.h
   Sources sources;
+  bool exact_cache = false;  // its keys and values are f32, unless the user says otherwise
 };
 
 // `architecture` is a document to use in place of the bundled ones.

@@ -72,7 +72,7 @@ int64_t least_memory(const Model& model, int context) {
   const Graph& graph = model.blueprint().graph;
   const EngineOptions& options = model.options().engine;
   const int step = model.blueprint().bidirectional ? context : kLongestStep;
-  const int64_t cache = CacheBudget(graph, cache_type_for(options), step).bytes(context);
+  const int64_t cache = CacheBudget(graph, cache_type_for(model.blueprint(), options), step).bytes(context);
   // Recurrent states may take half of what the weights leave.
   return weight_bytes(graph) + 1 + (graph.states.empty() ? cache : 2 * std::max(cache, state_bytes(graph)));
 }

@@ -40,7 +40,8 @@ void score(const SegmentTask& task, Range keys, int origin, float* scores) {
 
 // Reads only values that the sequence has written: a page may hold NaN from its last use, which a weight of 0 would
 // keep.
-void sum_values(const SegmentTask& task, Range keys, int origin, float* weights, const PartialRows& out) {
+void sum_values(const SegmentTask& task, Range keys, int origin, float* weights, const PartialRows& out,
+                Workspace& workspace) {
   const PagedCache::Layout& layout = task.cache.layout(task.slot);
   const Multiplier& product = *layout.value_product;
   for_each_page(task, keys, [&](Range tokens, const std::byte* page) {
@@ -51,10 +52,11 @@ void sum_values(const SegmentTask& task, Range keys, int origin, float* weights,
                             reinterpret_cast<const float*>(page + layout.value_scales) + tokens.begin % kPageTokens);
     }
     prefetch_bytes(next + layout.value_scales, layout.size - layout.value_scales);
-    product.multiply({.weights = page + layout.values + product.panel_bytes(tokens.begin % kPageTokens),
+    const std::byte* values = task.cache.values(task.slot, page, tokens, workspace);
+    product.multiply({.weights = values + product.panel_bytes(tokens.begin % kPageTokens),
                       .panels = layout.value_panels,
                       .panel_stride = layout.value_panel_bytes,
-                      .lookahead = next - page - (tokens.end < keys.end ? 0 : layout.values),
+                      .lookahead = layout.only_keys ? 0 : next - page - (tokens.end < keys.end ? 0 : layout.values),
                       .columns = tokens.size(),
                       .input = reinterpret_cast<const std::byte*>(weights + tokens.begin - origin),
                       .rows = task.queries.rows,
@@ -78,7 +80,7 @@ void SegmentTask::attend(int segment, const PartialRows& out, Workspace& workspa
     const std::span<float> row_scores(scores + row * kFloatStride + panels.begin - origin, panels.size());
     out.totals(row) = kernels.exponentiate(row_scores, begin - panels.begin, end - panels.begin, soft_cap);
   }
-  sum_values(*this, seen, origin, scores, out);
+  sum_values(*this, seen, origin, scores, out, workspace);
 }
 
 void merge_partial(const RowKernels& kernels, const PartialRows& next, int rows, const PartialRows& total) {

@@ -78,5 +78,7 @@ std::unique_ptr<Operation> make_operation(const Experts& op, const Resources& re
 std::unique_ptr<Operation> make_operation(const Convolution& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const DeltaRule& op, const Resources& resources);
 std::unique_ptr<Operation> make_operation(const SelectiveScan& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const Recurrence& op, const Resources& resources);
+std::unique_ptr<Operation> make_operation(const GeneralAttention& op, const Resources& resources);
 
 }  // namespace ingot::cpu

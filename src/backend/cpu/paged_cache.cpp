@@ -29,6 +29,19 @@ void store_value(std::span<const T> value, int step_size, const Place& place) {
   }
 }
 
+// Turns a panel of keys, from one of its columns on, into its tokens' part of each panel of values.
+template <typename T>
+void transpose_columns(const std::byte* keys, int columns, int panel_rows, std::byte* values) {
+  for (int first = 0; first < columns; first += panel_rows) {
+    const T* source = reinterpret_cast<const T*>(keys) + first * panel_rows;
+    T* target = reinterpret_cast<T*>(values) + first * kPageTokens;
+    const int count = std::min(panel_rows, columns - first);
+    for (int token = 0; token < panel_rows; ++token) {
+      for (int i = 0; i < count; ++i) target[token * panel_rows + i] = source[i * panel_rows + token];
+    }
+  }
+}
+
 void store_quantized_key(std::span<const float> key, const Place& place) {
   for (int first = 0; first < key.size(); first += kKeyGroup) {
     std::array<int8_t, kKeyGroup> codes{};
@@ -67,7 +80,7 @@ PagedCache::PagedCache(const Graph& graph, CacheType type, Machine& machine)
       kernels_(machine.kernels),
       tables_(graph.page_table_windows.size()) {
   for (const CacheSlot& slot : graph.caches) {
-    Layout layout{.type = type_of_slot(slot, type)};
+    Layout layout{.type = type_of_slot(slot, type), .only_keys = holds_only_keys(slot, type)};
     const bool is_quantized = layout.type == CacheType::kQ8 || layout.type == CacheType::kQ4;
     layout.key_product = is_quantized ? quantized_keys_.get() : &float_product_;
     layout.value_product = is_quantized ? quantized_values_.get() : &float_product_;
@@ -75,10 +88,10 @@ PagedCache::PagedCache(const Graph& graph, CacheType type, Machine& machine)
     layout.value_panel_bytes = layout.value_product->panel_bytes(kPageTokens);
     layout.value_panels = divide_up(slot.value_width, panel_rows());
     layout.values = kPageTokens / panel_rows() * layout.key_panel_bytes;
-    layout.value_scales = layout.values + layout.value_panels * layout.value_panel_bytes;
+    layout.value_scales = layout.values + (layout.only_keys ? 0 : layout.value_panels * layout.value_panel_bytes);
     layout.size = layout.value_scales + (is_quantized ? kPageTokens * sizeof(float) : 0);
     int64_t& page_bytes = tables_[slot.page_table].page_bytes;
-    slots_.push_back({slot.page_table, page_bytes, layout});
+    slots_.push_back({slot.key_width, slot.value_width, slot.page_table, page_bytes, layout});
     page_bytes += slot.heads * layout.size;
   }
 }
@@ -99,6 +112,19 @@ void PagedCache::prefetch(SlotId slot, const Run& run, int32_t index, int head) 
   prefetch_bytes(this->head(slot, run, index, head) + index % kPageTokens / panel_rows() * size, size);
 }
 
+const std::byte* PagedCache::values(SlotId slot, const std::byte* head, Range tokens, Workspace& workspace) const {
+  const auto& [key_width, value_width, table, offset, layout] = slots_[slot];
+  if (!layout.only_keys) return head + layout.values;
+  std::byte* values = workspace.codes.reserve(layout.value_panels * layout.value_panel_bytes);
+  const auto transpose = layout.type == CacheType::kF32 ? transpose_columns<float> : transpose_columns<uint16_t>;
+  const int rows = panel_rows(), first = tokens.begin % kPageTokens;
+  for (int panel = first / rows; panel * rows < first + tokens.size(); ++panel) {
+    transpose(head + panel * layout.key_panel_bytes + float_product_.panel_bytes(key_width - value_width), value_width,
+              rows, values + float_product_.panel_bytes(panel * rows));
+  }
+  return values;
+}
+
 void PagedCache::store(SlotId slot, const Run& run, int32_t index, int head, std::span<const float> key,
                        std::span<const float> value, Workspace& workspace) const {
   const Layout& layout = this->layout(slot);
@@ -111,11 +137,12 @@ void PagedCache::store(SlotId slot, const Run& run, int32_t index, int head, std
     store_quantized_value(value, reinterpret_cast<float*>(page + layout.value_scales)[token], place, workspace);
   } else if (layout.type == CacheType::kF32) {
     store_key_steps(key, place.key_panel, place);
-    store_value(value, panel_rows(), place);
+    if (!layout.only_keys) store_value(value, panel_rows(), place);
   } else {
     auto* halves = reinterpret_cast<uint16_t*>(workspace.codes.reserve(2 * std::max(key.size(), value.size())));
     kernels_.narrow_to_f16(key, halves);
     store_key_steps<uint16_t>({halves, key.size()}, place.key_panel, place);
+    if (layout.only_keys) return;
     kernels_.narrow_to_f16(value, halves);
     store_value<uint16_t>({halves, value.size()}, panel_rows(), place);
   }

@@ -11,6 +11,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/machine.h"
+#include "backend/cpu/matrix.h"
 #include "graph/graph.h"
 
 namespace ingot::cpu {
@@ -25,6 +26,7 @@ class PagedCache {
     int value_panels;
     int64_t values, value_scales;  // where they start
     int64_t size;
+    bool only_keys;  // see holds_only_keys
 
     bool is_quantized() const { return value_scales < size; }
   };
@@ -52,9 +54,12 @@ class PagedCache {
   // Takes heads that are already mixed, if the cache mixes them.
   void store(SlotId slot, const Run& run, int32_t index, int head, std::span<const float> key,
              std::span<const float> value, Workspace& workspace) const;
+  // The values of some of a page's tokens. A slot that holds only keys lays them out in the workspace's `codes`.
+  const std::byte* values(SlotId slot, const std::byte* head, Range tokens, Workspace& workspace) const;
 
  private:
   struct Slot {
+    int key_width, value_width;
     int table;
     int64_t offset;  // in a page of the table
     Layout layout;

@@ -53,6 +53,11 @@ std::string operand_index(const Graph& graph, const Node& node, const Term& term
 
 }  // namespace
 
+std::string arithmetic_code(const Term& term) {
+  if (term.op == kConstant) return literal(term.constant);
+  return formatted_from(pattern_of(term.op), std::make_format_args(term.a, term.b, term.c));
+}
+
 std::vector<Term> operand_terms(const std::optional<Expression>& expression) {
   if (!expression) return {};
   std::vector<Term> terms = expression->terms;
@@ -117,8 +122,7 @@ Kernel& Kernel::expression(std::string_view name, const Graph& graph, const Node
   int operands = 0, reductions = 0;
   for (size_t i = 0; i < terms.size(); ++i) {
     const Term& term = terms[i];
-    std::string value = formatted_from(pattern_of(term.op), std::make_format_args(term.a, term.b, term.c));
-    if (term.op == kConstant) value = literal(term.constant);
+    std::string value = arithmetic_code(term);
     if (term.op == kResult) value = formatted("results[{}]", term.index);
     if (term.op == kInput || term.op == kVector) {
       value = formatted("values[{}]", operands);

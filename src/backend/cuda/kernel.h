@@ -38,6 +38,9 @@ class Kernel {
   std::string definitions_;
 };
 
+// An element-wise op, as code over the variables t0, t1 and so on.
+std::string arithmetic_code(const Term& term);
+
 // The terms that read an input or a vector. Throws if there are more than a kernel takes.
 std::vector<Term> operand_terms(const std::optional<Expression>& expression);
 

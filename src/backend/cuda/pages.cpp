@@ -17,7 +17,8 @@ PageLayout::PageLayout(const Graph& graph, CacheType cache_type)
     : type(cache_type), page_bytes(graph.page_table_windows.size()) {
   if (mixes_heads(type)) fail("the cuda device keeps keys and values only as f16 or f32");
   for (const CacheSlot& slot : graph.caches) {
-    const int64_t width = round_up(slot.key_width, 16) + round_up(slot.value_width, 16);
+    const int64_t width =
+        round_up(slot.key_width, 16) + (holds_only_keys(slot, type) ? 0 : round_up(slot.value_width, 16));
     token_bytes.push_back(slot.heads * width * (type == CacheType::kF32 ? 4 : 2));
     offsets.push_back(page_bytes[slot.page_table]);
     page_bytes[slot.page_table] += token_bytes.back() * kPageTokens;

@@ -134,5 +134,7 @@ void plan_op(Planner& planner, const Attention& op);
 void plan_op(Planner& planner, const Convolution& op);
 void plan_op(Planner& planner, const DeltaRule& op);
 void plan_op(Planner& planner, const SelectiveScan& op);
+void plan_op(Planner& planner, const Recurrence& op);
+void plan_op(Planner& planner, const GeneralAttention& op);
 
 }  // namespace ingot::cuda

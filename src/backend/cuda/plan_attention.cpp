@@ -33,7 +33,7 @@ class AttentionPlanner {
   }
 
   void plan() {
-    if (is_f32() || std::max(padded_key_, padded_value_) > kWidestTensorHead) {
+    if (is_f32() || only_keys() || std::max(padded_key_, padded_value_) > kWidestTensorHead) {
       plan_plain();
     } else if (planner_.shape.kind == Run::Kind::kPrompt) {
       plan_prompt();
@@ -44,6 +44,7 @@ class AttentionPlanner {
 
  private:
   bool is_f32() const { return planner_.program.page_layout.type == CacheType::kF32; }
+  bool only_keys() const { return holds_only_keys(slot_, planner_.program.page_layout.type); }
   int64_t queries() const { return int64_t{planner_.rows()} * op_.heads; }
   // Of a KeyTile, in kernels/flash.cuh.
   int tile_bytes(int keys) const { return keys * (padded_key_ + padded_value_ + 16) * 2; }
@@ -55,6 +56,7 @@ class AttentionPlanner {
         .constant("kKeyHeads", slot_.heads)
         .constant("kKeyWidth", slot_.key_width)
         .constant("kValueWidth", slot_.value_width)
+        .constant("kOnlyKeys", only_keys())
         .constant("kWindow", slot_.window)
         .constant("kPageTable", slot_.page_table)
         .constant("kPageTokens", kPageTokens)

@@ -27,5 +27,6 @@ class States {
 void apply(const Convolution& op, const Call& call, States& states);
 void apply(const DeltaRule& op, const Call& call, States& states);
 void apply(const SelectiveScan& op, const Call& call, States& states);
+void apply(const Recurrence& op, const Call& call, States& states);
 
 }  // namespace ingot::reference

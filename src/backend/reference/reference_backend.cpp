@@ -3,6 +3,7 @@
 #include "backend/host_backend.h"
 #include "backend/reference/attention.h"
 #include "backend/reference/experts.h"
+#include "backend/reference/general_attention.h"
 #include "backend/reference/recurrences.h"
 #include "backend/reference/row_ops.h"
 #include "base/memory.h"
@@ -40,6 +41,7 @@ class ReferenceBackend final : public HostBackend {
       for (const ValueId input : node.inputs) call.inputs.push_back(&buffer(input));
       std::visit(Overloaded{
                      [&](const Attention& op) { apply(op, call, caches_); },
+                     [&](const GeneralAttention& op) { apply(op, call, caches_[op.cache]); },
                      [&](const Recurrent auto& op) { apply(op, call, states_[op.state]); },
                      [&](const auto& op) { apply(op, call); },
                  },

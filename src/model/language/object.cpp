@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 
 #include "base/error.h"
@@ -121,8 +122,8 @@ void Object::refuse_as(std::string_view wanted) const {
 
 Object object_from_json(const Json& json, const std::string& name) {
   // Transformers writes infinity as {"__float__": "Infinity"}.
-  if (const Json* number = find_member(json, "__float__"); number != nullptr && *number == "Infinity") {
-    return Object(std::numeric_limits<double>::infinity()).named(name);
+  if (const Json* number = find_member(json, "__float__"); number != nullptr && number->is_string()) {
+    return Object(std::strtod(number->get<std::string>().c_str(), nullptr)).named(name);
   }
   if (json.is_object()) {
     Dictionary dictionary{name};

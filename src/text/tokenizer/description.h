@@ -37,6 +37,12 @@ InputLayouts bert_layouts(Token cls, Token sep);
 // CLS first SEP SEP second SEP, all of type 0.
 InputLayouts roberta_layouts(Token cls, Token sep);
 
+// A keramos model's own tokens, which follow the vocabulary, and sum up each exchange of a chat after its end.
+struct StateTokens {
+  int count = 0;
+  Token user = 0, assistant = 0, end = 0;
+};
+
 struct Description {
   Vocabulary vocabulary;
   std::map<Token, AddedToken> added_tokens;
@@ -48,6 +54,7 @@ struct Description {
   std::optional<Token> bos;
   std::optional<Token> eos;
   std::vector<Token> end_tokens;
+  StateTokens state_tokens;
 
   // Makes `spelling` an added token. It takes `id` unless the vocabulary has it already.
   void add_token(std::string_view spelling, int64_t id, bool is_control, AddedToken options);

@@ -57,6 +57,7 @@ class GgufReader {
       fail("tokenizer.ggml.model \"{}\" is not supported", model);
     }
     read_end_tokens();
+    read_state_tokens();
     return std::move(description_);
   }
 
@@ -229,6 +230,20 @@ class GgufReader {
     // This ends Phi's turns, but only one message of several in gpt-oss and Solar.
     if (!vocabulary.find("<|return|>") && !vocabulary.find("<|calls|>")) add(vocabulary.find("<|end|>"));
     for (const string_view role : {"eot", "eom"}) add(find_token(role));
+  }
+
+  void read_state_tokens() {
+    constexpr int kMaxStateTokens = 4096;
+    const int64_t count = find_value<int64_t>(metadata_, "paperkiln.state_tokens.k").value_or(0);
+    require_between("paperkiln.state_tokens.k", count, 0, kMaxStateTokens);
+    if (count == 0) return;
+    const auto marker = [&](string_view spelling) {
+      const std::optional<Token> token = description_.vocabulary.find(spelling);
+      if (!token) fail("state tokens need {} in the vocabulary", spelling);
+      return *token;
+    };
+    description_.state_tokens = {static_cast<int>(count), marker("<|user|>"), marker("<|assistant|>"),
+                                 marker("<|endoftext|>")};
   }
 
   const Json& metadata_;

@@ -23,6 +23,20 @@ EncodedPair laid_out(std::span<const InputPart> layout, std::span<const Token> f
   return input;
 }
 
+std::vector<Token> with_state_tokens(const tokenizer::Description& description, std::vector<Token> tokens) {
+  const auto [count, user, assistant, end] = description.state_tokens;
+  if (count == 0) return tokens;
+  std::vector<Token> all;
+  bool asked = false, answered = false;
+  for (const Token token : tokens) {
+    all.push_back(token);
+    for (int i = 0; token == end && answered && i < count; ++i) all.push_back(description.vocabulary.size() + i);
+    asked = token == user || (asked && token != end);
+    answered = asked && token != user && (answered || token == assistant);
+  }
+  return all;
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(const Checkpoint& checkpoint)
@@ -32,11 +46,12 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
   const MarkedText::Range everything{.end = text.size()};
   std::vector<Token> tokens = pipeline_->encode(text, {&everything, options.parse_special ? 0U : 1U});
   if (!options.add_special) return tokens;
-  return laid_out(pipeline_->description().layouts.single, tokens, {}).tokens;
+  const tokenizer::Description& description = pipeline_->description();
+  return with_state_tokens(description, laid_out(description.layouts.single, tokens, {}).tokens);
 }
 
 std::vector<Token> Tokenizer::encode(const MarkedText& prompt) const {
-  return pipeline_->encode(prompt.text, prompt.untrusted);
+  return with_state_tokens(pipeline_->description(), pipeline_->encode(prompt.text, prompt.untrusted));
 }
 
 EncodedPair Tokenizer::encode_pair(std::string_view first, std::string_view second) const {

@@ -140,6 +140,22 @@ struct RecurrenceArguments {
   Operands operands;
 };
 
+struct WrittenRecurrenceArguments {
+  const RunData* runs;
+  long long state_offset;  // in floats
+  float* scratch;          // for each run
+  float* output;
+  Operands operands;  // its inputs and weights, in the order of its arrays
+};
+
+struct GeneralAttentionArguments {
+  const RowData* rows;
+  const float *queries, *keys, *values, *tags;
+  const float *bias_table, *key_table, *value_table;
+  float* output;
+  long long page_offset;  // of this layer, in bytes
+};
+
 struct LinearArguments {
   struct Segment {
     Matrix matrix;

@@ -15,6 +15,7 @@ extern "C" __global__ void attention_store(const __grid_constant__ AttentionArgu
     keys.choose_head(head);
     keys.prepare<kPaddedKey>(arguments.keys + (row_index * kKeyHeads + head) * kKeyWidth,
                              [&](int column, float value) { assign(entry.key[column], value); });
+    if (kOnlyKeys) continue;
     values.prepare<kPaddedValue>(arguments.values + (row_index * kKeyHeads + head) * kValueWidth,
                                  [&](int column, float value) { assign(entry.value[column], value); });
   }

@@ -1,5 +1,6 @@
 // Where one layer's keys and values are. A page holds, for each key head, its tokens' keys and then their values, of
-// type Element and padded with zeros to a multiple of 16.
+// type Element and padded with zeros to a multiple of 16. With kOnlyKeys, which only the plain kernel
+// takes, a value is the end of its key.
 #pragma once
 
 #include "heads.cuh"
@@ -22,14 +23,16 @@ class CachedHead {
  public:
   CachedHead(const AttentionArguments& arguments, const RowData& row, int head)
       : pages_(reinterpret_cast<u8* const*>(arguments.rows) + row.pages + kPageTable * row.page_count),
-        offset_(arguments.page_offset + i64{head} * kPageTokens * (kPaddedKey + kPaddedValue) * sizeof(Element)) {}
+        offset_(arguments.page_offset +
+                i64{head} * kPageTokens * (kPaddedKey + (kOnlyKeys ? 0 : kPaddedValue)) * sizeof(Element)) {}
 
   // Later tokens of its page follow it.
   CacheEntry operator[](u32 index) const {
     Element* keys = reinterpret_cast<Element*>(pages_[index / kPageTokens] + offset_);
     __builtin_assume(__isGlobal(keys));
-    return {keys + index % kPageTokens * kPaddedKey,
-            keys + kPageTokens * kPaddedKey + index % kPageTokens * kPaddedValue};
+    Element* key = keys + index % kPageTokens * kPaddedKey;
+    if constexpr (kOnlyKeys) return {key, key + kKeyWidth - kValueWidth};
+    return {key, keys + kPageTokens * kPaddedKey + index % kPageTokens * kPaddedValue};
   }
 
  private:
