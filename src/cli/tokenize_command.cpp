@@ -1,4 +1,6 @@
 // `ingot tokenize`: text to token ids, and back.
+#include <charconv>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "checkpoint/model_path.h"
@@ -17,6 +19,17 @@ std::vector<Token> tokens_of(const Json& ids) {
     tokens.push_back(id.get<Token>());
   }
   return tokens;
+}
+
+// As JSON. Going through a Json array would take a tenth of the command's time.
+std::string array_text(std::span<const Token> tokens) {
+  std::string text = "[";
+  for (const Token token : tokens) {
+    char digits[16];
+    if (text.size() > 1) text += ',';
+    text.append(digits, std::to_chars(digits, std::end(digits), token).ptr);
+  }
+  return text + "]";
 }
 
 class Tokenize final : public Command {
@@ -42,7 +55,8 @@ class Tokenize final : public Command {
     const std::string input = File(file_).read_to_end(kMaxTextFileBytes);
     constexpr auto kParts = Checkpoint::Parts::kNoWeights;
     const Tokenizer tokenizer(open_checkpoint(resolve_model(model_, kParts, progress_bar()), kParts));
-    const Json parsed = batch_ || decode_ ? parse_json(input, file_) : Json(input);
+    if (!batch_ && !decode_) return print(array_text(within(file_, [&] { return encode(tokenizer, input); })) + '\n');
+    const Json parsed = parse_json(input, file_);
     const Json result =
         within(file_, [&] { return batch_ ? convert_each(tokenizer, parsed) : convert(tokenizer, parsed); });
     print(result.is_string() ? result.get<std::string>() : json_text(result) + '\n');
@@ -52,8 +66,11 @@ class Tokenize final : public Command {
   Json convert(const Tokenizer& tokenizer, const Json& input) const {
     if (decode_) return tokenizer.decode(tokens_of(input), {.keep_control = !plain_});
     if (!input.is_string()) fail("expected a string, not {:.60}", json_text(input));
-    return tokenizer.encode(input.get_ref<const std::string&>(),
-                            {.add_special = add_special_, .parse_special = !plain_});
+    return encode(tokenizer, input.get_ref<const std::string&>());
+  }
+
+  std::vector<Token> encode(const Tokenizer& tokenizer, std::string_view text) const {
+    return tokenizer.encode(text, {.add_special = add_special_, .parse_special = !plain_});
   }
 
   Json convert_each(const Tokenizer& tokenizer, const Json& inputs) const {

@@ -98,6 +98,8 @@ bool is_word_character(char32_t character) {
 }
 
 size_t grapheme_length(std::string_view text) {
+  // CR LF is the only grapheme that starts with two ASCII characters.
+  if (text.size() > 1 && ((text[0] | text[1]) & 0x80) == 0) return text.starts_with("\r\n") ? 2 : 1;
   size_t length = 0;
   int32_t state = 0;
   for (char32_t previous = read_utf8(text, length); length < text.size();) {

@@ -1,13 +1,13 @@
 // Byte-pair encoding, with a heap of candidate merges: a word of n characters takes n log n steps.
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bitset>
 #include <cstdint>
 #include <utility>
 
 #include "text/tokenizer/model.h"
 #include "text/tokenizer/pair_map.h"
+#include "text/tokenizer/whole_words.h"
 #include "text/utf8.h"
 
 namespace ingot::tokenizer {
@@ -44,7 +44,7 @@ class Bpe final : public Model {
         options_(std::move(options)),
         unknown_(vocabulary, options_.unknown),
         ranks_(options_.merges.size()),
-        merges_to_itself_(vocabulary.size()) {
+        whole_words_(vocabulary) {
     for (int32_t rank = 0; const BpeOptions::Merge& merge : options_.merges) {
       if (vocabulary.is_ordinary(merge.result)) ranks_.set(merge.left, merge.right, rank);
       ++rank;
@@ -88,12 +88,13 @@ class Bpe final : public Model {
   }
 
   void encode_part(std::string_view text, size_t word_start, std::vector<Token>& out) const {
-    const std::optional<Token> whole = vocabulary_.find(text);
-    if (whole && merges_to_itself_[*whole].load(std::memory_order_relaxed)) return out.push_back(*whole);
+    whole_words_.append(text, out, [&] { return merge_part(text, word_start, out); });
+  }
+
+  Token merge_part(std::string_view text, size_t word_start, std::vector<Token>& out) const {
     std::vector<Symbol> symbols = characters_of(text);
-    if (symbols.empty()) return;
+    if (symbols.empty()) return kNoToken;
     merge(text, symbols);
-    if (symbols[0].token == whole) merges_to_itself_[*whole].store(true, std::memory_order_relaxed);
     for (int64_t i = 0; i != kNoSymbol; i = symbols[i].next) {
       if (symbols[i].token != kNoToken) {
         out.push_back(symbols[i].token);
@@ -101,6 +102,7 @@ class Bpe final : public Model {
         unknown_.append(text.substr(symbols[i].begin, symbols[i].end - symbols[i].begin), word_start, out);
       }
     }
+    return symbols[0].token;
   }
 
   std::vector<Symbol> characters_of(std::string_view text) const {
@@ -165,9 +167,7 @@ class Bpe final : public Model {
   PairMap ranks_;
   std::array<Token, 0x180> first_characters_;  // enough for GPT-2's alphabet
   std::bitset<1 << 16> joined_bytes_;          // the pairs of bytes that are neighbours in some token
-  // By token: whether merging its spelling is known to give it back. Most words of prose take this short cut, and
-  // unlike a cache of words it has a fixed size and needs no lock.
-  mutable std::vector<std::atomic<bool>> merges_to_itself_;
+  WholeWords whole_words_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "text/tokenizer/model.h"
 #include "text/tokenizer/trie.h"
+#include "text/tokenizer/whole_words.h"
 #include "text/utf8.h"
 
 namespace ingot::tokenizer {
@@ -34,10 +35,17 @@ class Unigram final : public Model {
   }
 
   void encode(std::string_view word, std::vector<Token>& out) const override {
+    whole_words_.append(word, out, [&] { return divide(word, out); });
+  }
+
+ private:
+  Token divide(std::string_view word, std::vector<Token>& out) const {
     const std::vector<Step> steps = search(word);
     std::vector<size_t> ends;
+    ends.reserve(word.size());
     for (size_t end = word.size(); end > 0; end -= steps[end].length) ends.push_back(end);
     const size_t word_start = out.size();
+    const Token first = steps[ends.back()].token;
     for (; !ends.empty(); ends.pop_back()) {
       const Step& step = steps[ends.back()];
       if (step.token != kUnknownCharacter) {
@@ -46,9 +54,9 @@ class Unigram final : public Model {
         unknown_.append(word.substr(ends.back() - step.length, step.length), word_start, out);
       }
     }
+    return first;
   }
 
- private:
   double rounded(double total) const { return single_precision_ ? static_cast<float>(total) : total; }
 
   std::vector<Step> search(std::string_view word) const {
@@ -73,6 +81,7 @@ class Unigram final : public Model {
   bool single_precision_;
   UnknownText unknown_;
   Trie tokens_;
+  WholeWords whole_words_{vocabulary_};
   double unknown_score_ = -kUnknownPenalty;
 };
 
