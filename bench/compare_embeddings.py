@@ -3,8 +3,8 @@
 
 It needs the oracle environment, and the onnxruntime package.
 
-The texts are runs of words from Python's own documentation. Both engines' times include tokenizing, and neither's includes
-loading. ONNX Runtime gets its best case: batches of 32 texts of like length.
+The texts are runs of words from Python's own documentation. Both engines' times include tokenizing, and neither's
+includes loading. ONNX Runtime gets its best case: batches of 32 texts of like length.
 """
 
 import argparse

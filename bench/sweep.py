@@ -55,8 +55,9 @@ def family_cells(args: argparse.Namespace, family: str, width: int, folder: Path
     sizes = {"hidden_size": width, "intermediate_size": width * (2 if family == "mamba" else 3), "vocab_size": 8192}
     sizes |= {"num_hidden_layers": 4, "num_attention_heads": heads, "pad_token_id": 0, "bos_token_id": 1}
     sizes |= {"num_key_value_heads": heads // (1 if family in ("deepseek_v3", "gpt_neox") else 4), "eos_token_id": 2}
+    config = AutoConfig.for_model(family, **sizes | FAMILIES[family])
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **sizes | FAMILIES[family]))
+        model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
     model = model.bfloat16().to_empty(device="cpu")
     model.tie_weights()
     pool = (0.02 * torch.randn(100_003)).bfloat16()
