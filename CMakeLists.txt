@@ -23,11 +23,13 @@ include(cmake/layers.cmake)
 include(cmake/httplib.cmake)
 
 # Lowest layer first. A layer includes only those before it, which .ci/layering.py checks.
-foreach(layer base quant checkpoint graph model backend text engine convert api server cli)
+foreach(layer base quant checkpoint graph model backend text engine convert api library server cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()
 endforeach()
+
+include(cmake/install.cmake)
 
 if(INGOT_TESTS)
   add_subdirectory(tests/unit)

@@ -8,10 +8,11 @@ environment = $(or $(shell python3 toolchain/environment.py install $(1)),$(erro
 TOOLS = $(eval TOOLS := $(call environment,build))$(TOOLS)
 ORACLE = $(eval ORACLE := $(call environment,oracle))$(ORACLE)
 LINT = $(eval LINT := $(call environment,lint))$(LINT)
+PACKAGE = $(eval PACKAGE := $(call environment,package))$(PACKAGE)
 
 ninja = PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
 
-.PHONY: ingot run test unit-tests pytest lint format lock clean
+.PHONY: ingot tree package run test unit-tests pytest lint format lock clean
 
 ingot: build/build.ninja
 	@$(ninja) ingot
@@ -19,13 +20,22 @@ ingot: build/build.ninja
 run: ingot
 	@build/bin/ingot run $(MODEL)
 
+tree: build/build.ninja
+	@$(ninja) ingot ingot_library
+	python3 toolchain/package.py --tools "$(TOOLS)" --patchelf "$(PACKAGE)/bin/patchelf"
+
+package:
+	python3 -m pip wheel --quiet --no-deps --wheel-dir build/dist .
+	name=ingot-$$(build/bin/ingot --version | grep -o '[0-9.]*$$')-linux-x86_64; \
+	  tar -czf build/dist/$$name.tar.gz -C build --owner=0 --group=0 --transform "s/^package/$$name/" package
+
 test: unit-tests pytest
 
 unit-tests: build/build.ninja
 	@$(ninja) unit_tests
 	build/bin/unit_tests --gtest_brief=1 $(ARGS)
 
-pytest: ingot
+pytest: tree
 	PATH="$(ORACLE)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: build/build.ninja
@@ -36,7 +46,7 @@ format:
 	PATH="$(LINT)/bin:$$PATH" python3 .ci/lint.py --format $(FILES)
 
 lock:
-	for name in build lint oracle; do python3 toolchain/environment.py lock $$name || exit; done
+	for name in build lint oracle package; do python3 toolchain/environment.py lock $$name || exit; done
 
 clean:
 	rm -rf build

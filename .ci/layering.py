@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 LAYERS = ["base", "quant", "checkpoint", "graph", "model", "backend", "text", "engine", "convert", "api"]
-LAYERS += ["server", "cli"]
+LAYERS += ["library", "server", "cli"]
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import layering
 
-CPP_SUFFIXES = (".cpp", ".h", ".cu", ".cuh")
+CPP_SUFFIXES = (".cpp", ".h", ".hpp", ".c", ".cu", ".cuh")
 
 
 def project_files(paths: list[str]) -> list[Path]:

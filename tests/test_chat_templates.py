@@ -6,7 +6,7 @@ import re
 import gguf
 import pytest
 from support.conversations import REQUESTS, SIMPLE_TOOL, message, tool_round
-from support.program import ROOT, attempt, ingot, refusal
+from support.program import ROOT, attempt, cap, ingot, refusal
 from support.public_data import hub_model, truth
 from transformers.utils.chat_template_utils import render_jinja_template
 
@@ -50,7 +50,7 @@ def rendered(template, request):
 
 
 def error_of(template, request=SAMPLES):
-    return refusal("template", template, "--request", "/dev/stdin", stdin=json.dumps(request).encode())
+    return refusal("template", template, "--request", "/dev/stdin", stdin=json.dumps(request).encode(), preexec_fn=cap)
 
 
 def trusted_text(template, request):

@@ -3,7 +3,7 @@
 import pytest
 from support.families import case_model
 from support.logits import assert_same_logits, ingot_logits, transformers_logits
-from support.program import ROOT, refusal
+from support.program import ROOT, cap, refusal
 from support.seeded_models import TOKENS, seeded_model
 
 
@@ -18,7 +18,7 @@ def folder(tmp_path_factory):
 def error_of(folder, tmp_path):
     def run(text):
         (tmp_path / "own.model").write_text(text)
-        return refusal("inspect", folder, "--architecture", tmp_path / "own.model", timeout=20)
+        return refusal("inspect", folder, "--architecture", tmp_path / "own.model", preexec_fn=cap)
 
     return run
 

@@ -171,6 +171,18 @@ Chat read_openai_chat(const Fields& body) {
   return chat;
 }
 
+Json call_json(const ToolCall& call) {
+  return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+}
+
+std::string fresh_id(std::string_view prefix) {
+  constexpr std::string_view kAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+  std::random_device random;
+  std::string id(prefix);
+  for (int i = 0; i < 24; ++i) id += kAlphabet[random() % kAlphabet.size()];
+  return id;
+}
+
 void read_tool_choice(const Fields& body, Chat& chat) {
   chat.parallel_calls = body.flag("parallel_tool_calls").value_or(true);
   if (body.find("tool_choice") == nullptr || body.required("tool_choice") == "auto") return;
@@ -238,6 +250,11 @@ std::vector<Token> read_tokens(const Json& list, std::string_view path) {
     tokens.push_back(id.get<Token>());
   }
   return tokens;
+}
+
+std::string spelled_out(const Tokenizer& tokenizer, std::span<const Token> tokens) {
+  for (const Token token : tokens) require_between("a token id", token, 0, tokenizer.size() - 1);
+  return tokenizer.decode(tokens, {.keep_control = true});
 }
 
 std::vector<Input> read_inputs(const Fields& body, std::string_view key) {

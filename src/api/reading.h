@@ -19,6 +19,10 @@ Tool read_tool(const Fields& function, std::string_view schema_key);
 Chat read_chat(const Fields& body);
 // Likewise, with all else in OpenAI's request that changes the prompt.
 Chat read_openai_chat(const Fields& body);
+// A call as read_chat takes it.
+Json call_json(const ToolCall& call);
+// `prefix` and then 24 random letters and digits.
+std::string fresh_id(std::string_view prefix);
 // OpenAI's `tool_choice` and `parallel_tool_calls`.
 void read_tool_choice(const Fields& body, Chat& chat);
 void read_effort(const Fields& parent, std::string_view key, Chat& chat);
@@ -33,6 +37,8 @@ void read_format(const Fields& format, CompletionOptions& options);
 std::vector<AdapterChoice> read_adapter_choices(const Fields& body, int offered);
 
 std::vector<Token> read_tokens(const Json& list, std::string_view path);
+// With their control tokens. Throws for an id outside the vocabulary.
+std::string spelled_out(const Tokenizer& tokenizer, std::span<const Token> tokens);
 // A text or a list of tokens, or a list of either.
 using Input = std::variant<std::string, std::vector<Token>>;
 std::vector<Input> read_inputs(const Fields& body, std::string_view key);

@@ -29,6 +29,8 @@ class ServedModel {
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Sampling& defaults() const { return defaults_; }
   int context() const { return engine_->limits().context; }
+  int output_width() const { return engine_->limits().output_width; }
+  int adapter_count() const { return static_cast<int>(model_->options().adapters.size()); }
   std::shared_ptr<const TokenTrie> token_trie();
 
   // These throw if the model is for something else.

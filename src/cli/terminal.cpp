@@ -3,6 +3,7 @@
 #include <atomic>
 #include <clocale>
 #include <cstdio>
+#include <cstdlib>
 #include <iostream>
 
 #include <histedit.h>
@@ -52,6 +53,8 @@ bool is_interactive() { return isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO
 LineReader::LineReader() {
   if (!is_interactive()) return;
   std::setlocale(LC_CTYPE, "C.UTF-8");  // models read UTF-8, and libedit drops what the locale cannot spell
+  // The toolchain's ncurses looks only in its own folder, which a package leaves behind.
+  setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo", /*replace=*/0);
   editor_ = el_init("ingot", stdin, stderr, stderr);
   history_ = history_init();
   HistEvent event;

@@ -101,9 +101,7 @@ HttpResponse tokenize(const Exchange& exchange) {
 
 HttpResponse detokenize(const Exchange& exchange) {
   const Tokenizer tokenizer = exchange.model()->tokenizer();
-  const std::vector<Token> tokens = read_tokens(exchange.body.required("tokens"), "tokens");
-  for (const Token token : tokens) require_between("a token id", token, 0, tokenizer.size() - 1);
-  const std::string text = tokenizer.decode(tokens, {.keep_control = true});
+  const std::string text = spelled_out(tokenizer, read_tokens(exchange.body.required("tokens"), "tokens"));
   return json_response({{"prompt", text}, {"content", text}});
 }
 

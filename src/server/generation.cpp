@@ -1,7 +1,6 @@
 #include "server/generation.h"
 
 #include <ctime>
-#include <random>
 
 #include "api/work.h"
 #include "base/error.h"
@@ -93,14 +92,6 @@ HttpResponse respond(const Exchange& exchange, Generation generation, const std:
   if (streams) return {.content_type = responder->content_type(), .stream = std::bind_front(&Running::stream, running)};
   running->work.wait(exchange.http.gone);
   return json_response(responder->whole(running->choices));
-}
-
-std::string fresh_id(std::string_view prefix) {
-  constexpr std::string_view kAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-  std::random_device random;
-  std::string id(prefix);
-  for (int i = 0; i < 24; ++i) id += kAlphabet[random() % kAlphabet.size()];
-  return id;
 }
 
 int64_t unix_time() { return std::time(nullptr); }

@@ -1,6 +1,7 @@
 // The one request that every protocol becomes, and how its result is sent back, whole or as a stream.
 #pragma once
 
+#include "api/reading.h"
 #include "server/endpoints.h"
 
 namespace ingot::server {
@@ -39,8 +40,6 @@ class Responder {
 // Throws, before any of a stream is sent, if the request cannot run.
 HttpResponse respond(const Exchange& exchange, Generation generation, const std::shared_ptr<Responder>& responder);
 
-// `prefix` and then 24 random letters and digits.
-std::string fresh_id(std::string_view prefix);
 int64_t unix_time();
 // Such as 2025-01-31T12:00:00Z.
 std::string iso_time(int64_t unix_time);

@@ -114,9 +114,7 @@ class ChatResponder final : public ChoicesResponder {
     if (!reply.text.empty()) message["content"] = reply.text;
     if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
     for (const ToolCall& call : reply.calls) {
-      Json json = {{"id", fresh_id("call_")},
-                   {"type", "function"},
-                   {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+      Json json = call_json({call.name, call.arguments, fresh_id("call_")});
       if (streamed) json["index"] = message["tool_calls"].size();
       message["tool_calls"].push_back(std::move(json));
     }

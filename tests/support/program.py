@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -9,10 +10,16 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("INGOT_PROGRAM", ROOT / "build" / "bin" / "ingot"))
 
 
-def attempt(*arguments, env=None, stdin=None, timeout=600):
+def cap():
+    """As `preexec_fn`: a gibibyte, and processor time that no machine's load can use up."""
+    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
+def attempt(*arguments, env=None, stdin=None, timeout=600, **options):
     command = [PROGRAM, *map(str, arguments)]
     environment = {**os.environ, **(env or {})}
-    return subprocess.run(command, input=stdin or b"", capture_output=True, env=environment, timeout=timeout)
+    return subprocess.run(command, input=stdin or b"", capture_output=True, env=environment, timeout=timeout, **options)
 
 
 def ingot(*arguments, **options):

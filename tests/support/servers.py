@@ -68,9 +68,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(*arguments):
+def serve(*arguments, **options):
     with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen([PROGRAM, "serve", "--port", "0", *map(str, arguments)], stderr=log)
+        process = subprocess.Popen([PROGRAM, "serve", "--port", "0", *map(str, arguments)], stderr=log, **options)
         try:
             server = Server(process, Path(log.name))
             with server.http:
