@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -44,6 +45,15 @@ def fingerprint(source: Path, flags: list[str]) -> str:
     return hashlib.sha256(b"\0".join([command, *(path.read_bytes() for path in sorted(seen))])).hexdigest()
 
 
+@functools.cache
+def precompiled(header: str, flags: tuple[str, ...]) -> str:
+    """Clang's own copy of a header that GCC precompiles. It saves a third of clang-tidy's time."""
+    path = f"{header}.{hashlib.sha256(repr(flags).encode()).hexdigest()[:8]}.pch"
+    compiler = ["clang++-22", "--no-default-config", "-w", "-fpch-instantiate-templates"]
+    subprocess.run([*compiler, *flags, "-c", "-x", "c++-header", header, "-o", path], check=True)
+    return path
+
+
 def tidy(sources: list[Path], toolchain: Path) -> bool:
     """Files that passed before, in any checkout, are not checked again."""
     passed = toolchain.parent / "tidy-passed"
@@ -52,14 +62,22 @@ def tidy(sources: list[Path], toolchain: Path) -> bool:
     commands = {entry["file"]: shlex.split(entry["command"]) for entry in entries}
     target = "x86_64-conda-linux-gnu"
     system = [f"--target={target}", f"--gcc-toolchain={toolchain}", f"--sysroot={toolchain / target / 'sysroot'}"]
+    precompiling = threading.Lock()
 
     def check(source: Path) -> bool:
         command = commands[str(source.resolve())]
         flags = [flag for flag in command[1 : command.index("-o")] if not flag.startswith("-munroll")] + system
-        if "-include" in flags:  # GCC's precompiled headers
-            del flags[flags.index("-include") : flags.index("-include") + 2]
+        header = None
+        if "-include" in flags:
+            header = flags.pop(flags.index("-include") + 1)
+            flags.remove("-include")
         stamp = passed / fingerprint(source, flags)
         if not stamp.exists():
+            flags = [flag for flag in flags if not flag.startswith(("-O", "-mvzeroupper"))]
+            if header:
+                with precompiling:
+                    shared = tuple(flag for flag in flags if not flag.startswith(("-D", "-I")))
+                    flags += ["-include-pch", precompiled(header, shared)]
             result = subprocess.run(["clang-tidy", "--quiet", source, "--", *flags], capture_output=True, text=True)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, flush=True)

@@ -1,4 +1,4 @@
-# Parsing these takes half of a typical file's time. The linter reads each file without them.
+# Parsing these takes half of a typical file's time.
 set(INGOT_PRECOMPILED_HEADERS
     <algorithm> <chrono> <cmath> <filesystem> <format> <functional> <map> <memory> <mutex> <optional> <ranges> <set>
     <span> <string> <thread> <unordered_map> <variant> <vector> <nlohmann/json.hpp>)
