@@ -21,38 +21,47 @@ constexpr auto kNearestCodes = [] {
   return codes;
 }();
 
-int8_t nearest_code(float level) { return kNearestCodes[static_cast<int>(std::clamp(level + 128, 0.0F, 255.0F))]; }
+int nearest_whole(float value) {
+  constexpr float kRounder = 0x1.8p23F;
+  return static_cast<int>(value + kRounder - kRounder);
+}
 
 float quantize_to_q8(std::span<const float> values, float extreme, int8_t* codes) {
   // Rounding the scale may shrink it by 0.4%.
   const float scale = round_to_bf16(std::fabs(extreme) / 126.4F), inverse = 1 / scale;
-  constexpr float kRounder = 0x1.8p23F;
-  for (size_t i = 0; i < values.size(); ++i) codes[i] = static_cast<int>(values[i] * inverse + kRounder - kRounder);
+  for (size_t i = 0; i < values.size(); ++i) codes[i] = nearest_whole(values[i] * inverse);
   return scale;
 }
 
 // Tries a few levels for the extreme value, and keeps the codes that point most nearly along the values. The scale then
-// preserves the product of a key with itself, so that strong scores do not shrink.
+// preserves the product of a key with itself, so that strong scores do not shrink. Sums are of whole numbers, so a GPU
+// gets the same in any order.
 float quantize_to_q4(std::span<const float> values, float extreme, int8_t* codes) {
-  float best_fit = 0, best_inverse = 0, best_product = 0, squares = 0;
-  for (const float level : {-115.0F, -127.0F, -140.0F, 108.0F, 120.0F}) {
-    const float inverse = level / extreme;
-    float product = 0;
-    int level_squares = 0;
+  constexpr int kUnitBits = 9;
+  const float to_units = (1 << kUnitBits) / extreme;
+  const auto code_of = [](int units, int level) {
+    return kNearestCodes[std::clamp((units * level >> kUnitBits) + 128, 0, 255)];
+  };
+  float best_fit = -1, best_product = 0;
+  int best_level = 0;
+  for (const int level : {-115, -127, -140, 108, 120}) {
+    int64_t product = 0, level_squares = 0;
     for (const float value : values) {
-      const int8_t rounded = kCacheLevels[nearest_code(value * inverse)];
-      product += value * inverse * rounded;
+      const int units = nearest_whole(value * to_units);
+      const int8_t rounded = kCacheLevels[code_of(units, level)];
+      product += units * rounded;
       level_squares += rounded * rounded;
     }
-    if (const float fit = product / level * (product / level) / level_squares; fit > best_fit) {
-      best_fit = fit, best_inverse = inverse, best_product = product;
-    }
+    const float along = product, fit = along * along / static_cast<float>(level_squares);
+    if (fit > best_fit) best_fit = fit, best_product = along, best_level = level;
   }
+  int64_t squares = 0;
   for (size_t i = 0; i < values.size(); ++i) {
-    codes[i] = nearest_code(values[i] * best_inverse);
-    squares += values[i] * best_inverse * (values[i] * best_inverse);
+    const int units = nearest_whole(values[i] * to_units);
+    codes[i] = code_of(units, best_level);
+    squares += units * units;
   }
-  return round_to_bf16(squares / best_product / best_inverse);
+  return round_to_bf16(static_cast<float>(squares) / best_product / to_units);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backend/cuda/weights.h"
-#include "base/error.h"
 
 namespace ingot::cuda {
 namespace {
@@ -11,15 +10,19 @@ namespace {
 // An allocation takes as long as a token and is rounded up to 2 MB, so pages come several at a time.
 constexpr int64_t kSlabBytes = 64 << 20;
 
+int padded_head_bytes(CacheSlot slot, CacheType type) {
+  slot.key_width = round_up(slot.key_width, 16);
+  slot.value_width = round_up(slot.value_width, 16);
+  // Here a value's scale takes two bytes, and not four.
+  return head_bytes(slot, type) - (mixes_heads(type_of_slot(slot, type)) ? 2 : 0);
+}
+
 }  // namespace
 
 PageLayout::PageLayout(const Graph& graph, CacheType cache_type)
     : type(cache_type), page_bytes(graph.page_table_windows.size()) {
-  if (mixes_heads(type)) fail("the cuda device keeps keys and values only as f16 or f32");
   for (const CacheSlot& slot : graph.caches) {
-    const int64_t width =
-        round_up(slot.key_width, 16) + (holds_only_keys(slot, type) ? 0 : round_up(slot.value_width, 16));
-    token_bytes.push_back(slot.heads * width * (type == CacheType::kF32 ? 4 : 2));
+    token_bytes.push_back(int64_t{slot.heads} * padded_head_bytes(slot, type));
     offsets.push_back(page_bytes[slot.page_table]);
     page_bytes[slot.page_table] += token_bytes.back() * kPageTokens;
   }

@@ -16,6 +16,9 @@ class AttentionPlanner {
       : planner_(planner),
         op_(op),
         slot_(planner.graph.caches[op.cache]),
+        type_(type_of_slot(slot_, planner.program.page_layout.type)),
+        mixes_(mixes_heads(planner.program.page_layout.type)),
+        query_(op.query),
         stores_(planner.node().inputs.size() > 1),
         padded_key_(round_up(slot_.key_width, 16)),
         padded_value_(round_up(slot_.value_width, 16)) {
@@ -26,6 +29,7 @@ class AttentionPlanner {
                   .values = stores_ ? planner.input(2) : nullptr,
                   .output = planner.output(),
                   .page_offset = planner.program.page_layout.offsets[op.cache],
+                  .recent_offset = planner.program.page_layout.offsets[slot_.recent_tier.value_or(op.cache)],
                   .query = {weights.norm(op.query.norm), weights.turns(op.query.rotation)},
                   .key = {weights.norm(op.key.norm), weights.turns(op.key.rotation)},
                   .sink_logits = weights.vector(op.sink_logits),
@@ -40,18 +44,28 @@ class AttentionPlanner {
     } else {
       plan_generated();
     }
+    if (mixes_) launch_by_head(kernel("attention_unmix"), op_.heads);
   }
 
  private:
-  bool is_f32() const { return planner_.program.page_layout.type == CacheType::kF32; }
+  bool is_f32() const { return type_ == CacheType::kF32; }
   bool only_keys() const { return holds_only_keys(slot_, planner_.program.page_layout.type); }
   int64_t queries() const { return int64_t{planner_.rows()} * op_.heads; }
   // Of a KeyTile, in kernels/flash.cuh.
   int tile_bytes(int keys) const { return keys * (padded_key_ + padded_value_ + 16) * 2; }
 
   Kernel kernel(const std::string& name) const {
-    return Kernel(name)
-        .define(is_f32() ? "using Element = float;" : "using Element = u16;")
+    Kernel kernel(name);
+    const int code_bits = type_ == CacheType::kQ8 ? 8 : type_ == CacheType::kQ4 ? 4 : 0;
+    kernel.define(formatted("#define CODE_BITS {}\n#define TIERED {:d}", code_bits, slot_.recent_tier.has_value()));
+    if (code_bits > 0) {
+      const auto words = std::bit_cast<std::array<int, 4>>(kCacheLevels);
+      for (size_t i = 0; i < words.size(); ++i) kernel.constant(formatted("kLevels{}", i), words[i]);
+      kernel.constant("kKeyGroup", kKeyGroup)
+          .constant("kRecentTokens", kRecentTokens)
+          .constant("kRecentTable", planner_.graph.caches[slot_.recent_tier.value_or(op_.cache)].page_table);
+    }
+    return kernel.define(is_f32() ? "using Element = float;" : "using Element = u16;")
         .constant("kHeads", op_.heads)
         .constant("kKeyHeads", slot_.heads)
         .constant("kKeyWidth", slot_.key_width)
@@ -63,14 +77,32 @@ class AttentionPlanner {
         .constant("kScale", op_.scale)
         .constant("kSoftCap", op_.soft_cap)
         .constant("kSinks", op_.sink_logits.has_value())
-        .norm("QueryNorm", planner_.graph, op_.query.norm)
+        .norm("QueryNorm", planner_.graph, query_.norm)
         .norm("KeyNorm", planner_.graph, op_.key.norm)
-        .rotation("QueryRotation", op_.query.rotation)
+        .rotation("QueryRotation", query_.rotation)
         .rotation("KeyRotation", op_.key.rotation);
+  }
+
+  // A warp for each of `heads` in each row.
+  void launch_by_head(Kernel kernel, int heads) {
+    planner_.launch(kernel.constant("kWarps", kWarps),
+                    {.grid = {planner_.rows(), ceil_div(heads, kWarps), 1},
+                     .threads = kWarps * 32,
+                     .shared_bytes = kWarps * std::max(slot_.key_width, slot_.value_width) * 4},
+                    arguments_);
+  }
+
+  void mix(std::string_view query_type, int query_stride) {
+    launch_by_head(kernel("attention_mix")
+                       .define(formatted("using Query = {};", query_type))
+                       .constant("kQueryStride", query_stride)
+                       .constant("kStores", stores_),
+                   op_.heads + (stores_ ? 2 * slot_.heads : 0));
   }
 
   // Prepares the queries too, if there is a place for them.
   void store(std::string_view query_type) {
+    if (mixes_) return mix(query_type, padded_key_);
     planner_.launch(kernel("attention_store")
                         .define(formatted("using Query = {};", query_type))
                         .constant("kStores", stores_)
@@ -106,9 +138,17 @@ class AttentionPlanner {
 
   void plan_generated() {
     // A row of a longer run sees rows that other blocks prepare, so those are stored first.
-    const bool stores_first = stores_ && planner_.shape.rows > planner_.shape.runs;
+    const bool stores_first = mixes_ || (stores_ && planner_.shape.rows > planner_.shape.runs);
     prepares_queries_ = false;
-    if (stores_first) store("u16");
+    if (mixes_) {
+      auto* mixed = planner_.scratch<float>(queries() * slot_.key_width);
+      arguments_.prepared_queries = mixed;
+      mix("float", slot_.key_width);
+      arguments_.queries = mixed;
+      query_ = {};
+    } else if (stores_first) {
+      store("u16");
+    }
 
     const Target& target = planner_.program.target;
     const int group = op_.heads / slot_.heads, blocks = slot_.heads * ceil_div(group, 16);
@@ -141,6 +181,9 @@ class AttentionPlanner {
   Planner& planner_;
   const Attention& op_;
   const CacheSlot& slot_;
+  CacheType type_;  // of the slot
+  bool mixes_;
+  Attention::Preparation query_;  // what the queries still need
   bool stores_;
   bool prepares_queries_ = true;
   int padded_key_, padded_value_;

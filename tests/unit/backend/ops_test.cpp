@@ -120,7 +120,8 @@ TEST_P(Ops, AttentionMatchesInEveryForm) {
 
 // The last bits of a rotation may move a code to the next level, which at 4 bits is far. So those keys are not turned.
 TEST_P(Ops, AttentionMatchesOverNarrowCaches) {
-  const std::vector<AttentionCase> cases = {{9, {3, 64, 64}}, {7, {1, 20, 22, 300}, 3}, {4, {2, 96, 48, 70}, 0, true}};
+  const std::vector<AttentionCase> cases = {
+      {9, {3, 64, 64}}, {7, {1, 20, 22, 300}, 3}, {4, {2, 96, 48, 70}, 0, true}, {1, {1, 272, 16}}};
   for (const AttentionCase& c : cases) {
     for (const CacheType type : {CacheType::kQ8, CacheType::kQ4, CacheType::kTiered}) {
       EXPECT_LT(error([&](SeededGraph& g) { return attend_twice(g, c, type == CacheType::kQ8); }, type, 350),

@@ -197,7 +197,8 @@ struct AttentionArguments {
   const float* keys;
   const float* values;
   float* output;
-  long long page_offset;  // of this layer, in bytes
+  long long page_offset;    // of this layer, in bytes
+  long long recent_offset;  // likewise, of its recent tier
   HeadVectors query, key;
   const float* sink_logits;
   const QueryTile* tiles;

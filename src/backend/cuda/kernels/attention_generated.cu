@@ -57,8 +57,8 @@ struct Work {
 };
 
 // Waits for the inputs, then fills the block's queries and `fresh`. The last two warps take the key and the value.
-__forceinline__ void prepare(const AttentionArguments& arguments, const Work& work, const CachedHead& cache,
-                             bool has_own_key, BlockMemory& memory, u64* stamp) {
+__forceinline__ void prepare(const AttentionArguments& arguments, const Work& work, bool has_own_key,
+                             BlockMemory& memory, u64* stamp) {
   const RowData& row = arguments.rows[work.row];
   const int warp = warp_index();
   const bool takes_key = has_own_key && warp == kWarps - 1, takes_value = has_own_key && warp == most(0, kWarps - 2);
@@ -66,7 +66,7 @@ __forceinline__ void prepare(const AttentionArguments& arguments, const Work& wo
   KeyPreparer keys(arguments.key, row);
   queries.choose_head(work.first_head + min(warp, work.heads - 1));
   if constexpr (kStores) keys.choose_head(work.key_head);
-  const CacheEntry entry = cache[row.index];
+  const CacheEntry entry = CachedHead(arguments, row, work.key_head)[row.index];
   for (int i = threadIdx.x; i < (16 - work.heads) * (kPaddedKey + 8) / 2; i += kThreads) {
     reinterpret_cast<u32*>(memory.queries[work.heads])[i] = 0;
   }
@@ -143,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
   const int key_head = blockIdx.x / kGroupBlocks, skipped = blockIdx.x % kGroupBlocks * 16;
   const Work work = {blockIdx.z, key_head, key_head * kGroupHeads + skipped, min(kBlockHeads, kGroupHeads - skipped),
                      ceil_div(end - base, span)};
-  const CachedHead cache(arguments, row, key_head);
+  const Head cache(arguments, row, key_head);
   BlockMemory& memory = *reinterpret_cast<BlockMemory*>(shared_bytes);
   WarpMemory& own = memory.warps[warp];
 
@@ -156,7 +156,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, split_begin + warp * 16 + stage * kRound);
   };
   if (kStores) fill();
-  prepare(arguments, work, cache, kStores && split_end == end, memory, stamp);
+  prepare(arguments, work, kStores && split_end == end, memory, stamp);
   if (!kStores) fill();
 
   Flash flash = {.begin = {begin, begin}, .end = {end, end}};

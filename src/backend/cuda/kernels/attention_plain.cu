@@ -8,13 +8,13 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32)
   const RowData& row = arguments.rows[blockIdx.x];
   const int head = blockIdx.y, warp = warp_index(), lane = lane_index();
   const i64 query_index = i64{blockIdx.x} * kHeads + head;
-  const CachedHead cache(arguments, row, head / kGroupHeads);
+  const Head cache(arguments, row, head / kGroupHeads);
   await_inputs(stamp);
 
   const float* query = static_cast<const float*>(arguments.prepared_queries) + query_index * kPaddedKey;
   float top = kLowestScore, total = 0, sums[kOwnValues] = {};
   for (int index = visible_begin(row.index) + warp; index < row.visible_end; index += kWarps) {
-    const CacheEntry entry = cache[index];
+    const auto entry = cache[index];
     float product = 0;
 #pragma unroll
     for (int i = lane; i < kKeyWidth; i += 32) product = fmaf(query[i], widen(entry.key[i]), product);

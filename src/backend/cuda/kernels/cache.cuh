@@ -18,13 +18,18 @@ struct CacheEntry {
   Element* value;
 };
 
+inline u8* const* pages_of(const AttentionArguments& arguments, const RowData& row, int table) {
+  return reinterpret_cast<u8* const*>(arguments.rows) + row.pages + table * row.page_count;
+}
+
 // One key head of one sequence.
 class CachedHead {
  public:
+  CachedHead(u8* const* pages, i64 layer_offset, int head)
+      : pages_(pages),
+        offset_(layer_offset + i64{head} * kPageTokens * (kPaddedKey + (kOnlyKeys ? 0 : kPaddedValue)) * sizeof(Element)) {}
   CachedHead(const AttentionArguments& arguments, const RowData& row, int head)
-      : pages_(reinterpret_cast<u8* const*>(arguments.rows) + row.pages + kPageTable * row.page_count),
-        offset_(arguments.page_offset +
-                i64{head} * kPageTokens * (kPaddedKey + (kOnlyKeys ? 0 : kPaddedValue)) * sizeof(Element)) {}
+      : CachedHead(pages_of(arguments, row, kPageTable), arguments.page_offset, head) {}
 
   // Later tokens of its page follow it.
   CacheEntry operator[](u32 index) const {
@@ -41,6 +46,14 @@ class CachedHead {
 };
 
 inline int visible_begin(int index) { return kWindow == 0 ? 0 : max(0, index - kWindow + 1); }
+
+// What attention reads.
+#if CODE_BITS
+#include "coded_cache.cuh"
+using Head = CodedHead;
+#else
+using Head = CachedHead;
+#endif
 
 // Scores are kept as powers of two.
 inline float score_of(float product) {

@@ -83,6 +83,39 @@ __forceinline__ void fetch_keys(Tile& tile, const CachedHead& cache, int first, 
   copy.template operator()<kPaddedValue>(entry.value, [&](u32 key, u32 column) { return tile.value_at(key, column); });
 }
 
+#if CODE_BITS
+// The same, but codes are unpacked to f16 on their way, so this returns when they are there.
+template <int kThreads, typename Tile>
+__forceinline__ void fetch_keys(Tile& tile, const CodedHead& cache, int first, int begin, int end) {
+  if (TIERED && first >= cache.recent_from) return fetch_keys<kThreads>(tile, cache.recent, first, begin, end);
+  // Calls visit(index, column, is_key, place) for this thread's pieces of eight columns.
+  const auto each_piece = [&](auto visit) {
+#pragma unroll
+    for (int part = 0; part < 2; ++part) {
+      const int width = part == 0 ? kPaddedKey : kPaddedValue;
+#pragma unroll 4
+      for (u32 at = threadIdx.x % kThreads * 8; at < Tile::kKeys * width; at += kThreads * 8) {
+        const u32 key = at / width, column = at % width;
+        u16* place = part == 0 ? tile.key_at(key, column) : tile.value_at(key, column);
+        visit(first + static_cast<int>(key), column, part == 0, *reinterpret_cast<uint4*>(place));
+      }
+    }
+  };
+  u8* page = cache.page(first);
+  each_piece([&](int index, u32 column, bool is_key, uint4& place) {
+    const CodedEntry entry = CodedHead::codes_in(page, index);
+    const uint4 halves = is_key ? entry.key.eight(column) : entry.value.eight(column);
+    place = index >= begin && index < end ? halves : uint4{0, 0, 0, 0};
+  });
+  if (!TIERED || first + Tile::kKeys <= cache.recent_from) return;
+  each_piece([&](int index, u32 column, bool is_key, uint4& place) {
+    if (index < cache.recent_from || index >= end) return;
+    const CacheEntry entry = cache.recent[index];
+    place = *reinterpret_cast<const uint4*>((is_key ? entry.key : entry.value) + column);
+  });
+}
+#endif
+
 // Lane 4g + t works on queries g and g + 8, which are its halves 0 and 1.
 struct Flash {
   Fragment queries[kPaddedKey / 16];

@@ -97,6 +97,20 @@ TEST_F(CudaCompiler, StacksOfMatricesCompileForEveryCountOfRows) {
   EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), 3);
 }
 
+TEST_F(CudaCompiler, AttentionOverNarrowCachesCompiles) {
+  for (const auto& [type, target] : {std::pair(CacheType::kQ8, kTargets[0]), {CacheType::kTiered, kTargets[2]}}) {
+    Graph graph = testing::build([](SeededGraph& g) { return g.decoder({.layers = 1}); });
+    add_recent_tiers(graph, type);
+    const Program program(graph, target, type);
+    std::map<std::string, Kernel> by_name;
+    for (const Launch& launch : launches_of(program)) by_name.emplace(launch.kernel.name(), launch.kernel);
+    std::vector<Kernel> kernels;
+    for (const char* name : {"attention_mix", "attention_generated", "attention_prompt", "attention_unmix"})
+      kernels.push_back(by_name.at(name));
+    EXPECT_EQ(Compiler(target.architecture, kDriverVersion, cache).compile(kernels).size(), 4);
+  }
+}
+
 TEST_F(CudaCompiler, AdaptersCompile) {
   const Graph graph = testing::build([](SeededGraph& g) { return g.linear(g.embed(64), 40, kQ8_0); });
   const Program program(testing::with_seeded_adapters(graph, 2), kTargets[2], CacheType::kF16);
