@@ -101,7 +101,7 @@ def test_nan_logits_are_an_error(folder, device):
         (["--chunk", 0], "1", "chunk"),
         (["--device", "abacus"], "1", "abacus"),
         (["--memory", "lots"], "1", "--memory"),
-        (["--memory", "0.5MB"], "1", "the weights take"),
+        (["--memory", "0.1MB", "--context", 500], "1", "a context of 500 tokens needs"),
     ],
     ids=range(10),
 )

@@ -23,13 +23,17 @@ Request make_request(Engine& engine, int sequence, int depth, int fresh, int max
   return request;
 }
 
+double median(std::vector<double> rates) {
+  std::ranges::sort(rates);
+  return (rates[rates.size() / 2] + rates[(rates.size() - 1) / 2]) / 2;
+}
+
 // Runs `measure`, which returns tokens a second, and calls what it is given as its clock starts.
 Timing repeat(Engine& engine, const Workload& workload,
               const std::function<double(const std::function<void()>&)>& measure) {
   std::vector<double> rates(workload.repeats);
   for (double& rate : rates) rate = measure([] {});
-  std::ranges::sort(rates);
-  Timing timing{.tokens_per_second = (rates[rates.size() / 2] + rates[(rates.size() - 1) / 2]) / 2};
+  Timing timing{.tokens_per_second = median(rates)};
   if (workload.profile) {
     measure([&] { engine.backend().start_profile(); });
     timing.profile = engine.backend().take_profile();
@@ -46,6 +50,8 @@ double decode_rate(Engine& engine, const Workload& workload, int generate, const
   std::vector<Engine::RequestId> ids;
   for (int sequence = 0; sequence < workload.sequences; ++sequence) {
     Request request = make_request(engine, sequence, workload.depth, 1, Request::kUnlimited);
+    if (const int count = engine.limits().adapters; workload.mix_adapters && count > 0)
+      request.adapters = std::vector<AdapterChoice>{{sequence % count}};
     request.on_token = [&, is_first = true](Token /*token*/) mutable {
       answering += std::exchange(is_first, false) ? 1 : 0;
       ++tokens;
@@ -94,6 +100,32 @@ Timing time_decode(Model& model, const Workload& workload) {
   engine.forget_cached_tokens();
   decode_rate(engine, workload, std::min(workload.generate, 2), [] {});  // to warm up, and to fill the depth
   return repeat(engine, workload, std::bind_front(decode_rate, std::ref(engine), workload, workload.generate));
+}
+
+ReplayTiming time_replay(Model& model, const std::vector<Token>& prompt, const std::vector<Token>& answer,
+                         int repeats) {
+  if (answer.size() < 2) fail("an answer to replay needs at least 2 tokens");
+  for (const Token token : answer)
+    require_between("a token of the answer", token, 0, model.engine().limits().output_width - 1);
+  ReplayTiming timing;
+  std::array<std::vector<double>, 2> rates;
+  for (int run = 0; run < 2 * repeats; ++run) {
+    const bool drafts = run % 4 == 1 || run % 4 == 2;
+    size_t given = 0;
+    Stopwatch clock;
+    Request request{.prompt = prompt, .max_tokens = static_cast<int>(answer.size()), .speculate = drafts};
+    request.constrain = [&](std::span<float> logits) { logits[answer[given]] = std::numeric_limits<float>::max(); };
+    request.on_token = [&](Token /*token*/) {
+      if (given++ == 0) clock = {};
+      return true;
+    };
+    const Outcome outcome = model.run(std::move(request));
+    rates[drafts ? 1 : 0].push_back((given - 1) / clock.seconds());
+    if (drafts) timing.outcome = outcome;
+  }
+  timing.plain = median(rates[0]);
+  timing.drafting = median(rates[1]);
+  return timing;
 }
 
 }  // namespace ingot

@@ -2,17 +2,57 @@
 
 #include "backend/devices.h"
 #include "base/error.h"
+#include "base/file_version.h"
+#include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_path.h"
 #include "model/adapters.h"
 
 namespace ingot {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Of the files that decide what a model computes.
+std::string versions_of(const fs::path& model, const ModelOptions& options) {
+  std::string versions = program_version() + file_version(model).digest;
+  if (options.architecture) versions += file_version(*options.architecture).digest;
+  for (const AdapterOption& adapter : options.adapters) {
+    versions += "\n" + file_version(adapter.path).digest;
+    versions += file_version(adapter.path.parent_path() / "adapter_config.json").digest;
+  }
+  return versions;
+}
+
+// A GGUF's other shards are not among those files.
+std::string sample_of(const Checkpoint& checkpoint) {
+  Hasher hasher;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (tensor.type == nullptr || tensor.bytes() == 0) continue;
+    std::string row(tensor.row_bytes(), '\0');
+    tensor.read_rows(tensor.rows() / 2, std::as_writable_bytes(std::span(row)));
+    hasher.add(row);
+  }
+  return hasher.finish();
+}
+
+void require_same_tokens(const Tokenizer& own, const Tokenizer& other) {
+  for (Token token = 0; token < std::min(own.size(), other.size()); ++token) {
+    if (own.token_bytes(token) != other.token_bytes(token) && !own.is_control(token) && !other.is_control(token))
+      fail("it has another vocabulary than the model: they differ at token {}", token);
+  }
+}
+
+}  // namespace
 
 Model::Model(const std::string& name, ModelOptions options) : options_(std::move(options)) {
   options_.engine.device = choose_device(options_.engine.device);  // a wrong one is refused before any download
   const std::filesystem::path path = resolve_model(name, Checkpoint::Parts::kAll, options_.engine.on_progress);
+  ColdCacheOptions& cold = options_.engine.cold_cache;
+  if (cold.folder) cold.identity = versions_of(path, options_);
   checkpoint_ = std::make_shared<const Checkpoint>(open_checkpoint(path));
-  blueprint_ = compile_blueprint(*checkpoint_, options_.architecture);
+  blueprint_ = compile_blueprint(*checkpoint_, options_.architecture,
+                                 options_.draft == kOwnHead ? Role::kWithHead : Role::kAlone);
   std::vector<Adapter> adapters;
   for (const AdapterOption& option : options_.adapters) {
     if (option.by_default) options_.engine.adapters.push_back({static_cast<int>(adapters.size()), option.scale});
@@ -20,6 +60,24 @@ Model::Model(const std::string& name, ModelOptions options) : options_(std::move
   }
   require_between("the count of stacked adapters", options_.engine.adapters.size(), 0, kMaxStackedAdapters);
   add_adapters(blueprint_, adapters);
+  // Again, so that a file that changed while it was being opened is like neither of its versions.
+  if (cold.folder) cold.identity += versions_of(path, options_) + sample_of(*checkpoint_);
+  if (const std::optional<std::string>& draft = options_.draft)
+    options_.engine.draft_model =
+        std::make_shared<Blueprint>(within("drafting with " + *draft, [&] { return open_draft(*draft); }));
+}
+
+Blueprint Model::open_draft(const std::string& name) {
+  blueprint_.purpose.require(Purpose::Task::kGenerate);
+  if (name == kOwnHead) {
+    if (!blueprint_.graph.hidden) fail("Ingot runs no multi-token prediction head of the family {}", blueprint_.family);
+    return compile_blueprint(*checkpoint_, options_.architecture, Role::kHead);
+  }
+  const Checkpoint other = open_checkpoint(resolve_model(name, Checkpoint::Parts::kAll, options_.engine.on_progress));
+  Blueprint draft = compile_blueprint(other);
+  draft.purpose.require(Purpose::Task::kGenerate);
+  if (has_tokenizer(*checkpoint_) && has_tokenizer(other)) require_same_tokens(tokenizer(), Tokenizer(other));
+  return draft;
 }
 
 Engine& Model::engine() {

@@ -21,11 +21,14 @@ struct AdapterOption {
   bool by_default = true;  // whether a request that names no adapters gets it
 };
 
+constexpr std::string_view kOwnHead = "mtp";
+
 struct ModelOptions {
   EngineOptions engine;
   std::optional<std::filesystem::path> architecture;   // a model document, in place of the family's
   std::optional<std::filesystem::path> chat_template;  // a Jinja file, in place of the model's
   std::vector<AdapterOption> adapters;                 // requests number them in this order
+  std::optional<std::string> draft;                    // the name of a smaller model to draft with, or kOwnHead
 };
 
 // Opening one downloads what is needed and audits it. The slow part, loading the weights, waits for engine().
@@ -50,6 +53,8 @@ class Model {
   Outcome run(Request request, const std::function<bool()>& interrupted = {});
 
  private:
+  Blueprint open_draft(const std::string& name);
+
   ModelOptions options_;
   std::shared_ptr<const Checkpoint> checkpoint_;
   Blueprint blueprint_;

@@ -19,8 +19,17 @@ struct BackendOptions {
   CacheType cache_type = CacheType::kF16;
   int context = 4096;  // no run ends past it; it must cost no memory until it is used
   int max_sequences = 64;
-  std::optional<int64_t> weight_limit;  // on the CPU, weights past this many bytes are read from the file at each use
-  OnProgress on_progress;               // while loading
+  std::optional<int64_t>
+      weight_limit;        // on the CPU, weights past this many bytes are read from the file as they are used
+  int host_nodes = 0;      // a cut point of the graph: the nodes before it run on the CPU
+  OnProgress on_progress;  // while loading
+};
+
+// What a backend would take of its device's memory, beside its pages and states. It is known before loading.
+struct Footprint {
+  int step_rows = 0;  // how many rows make an efficient step; larger steps are still right
+  int64_t weights = 0;
+  int64_t scratch = 0;  // for such a step
 };
 
 // What a backend can give to the host, and take back: one page, or all the recurrent states of one sequence.
@@ -44,9 +53,7 @@ class Backend {
  public:
   struct Traits {
     std::string description;   // "AMD EPYC, 2 threads, AVX2"
-    int step_rows = 512;       // how many rows make an efficient step; larger steps are still right
     int steps_in_flight = 1;   // how many may be submitted and not yet collected
-    int64_t free_bytes = 0;    // for pages, now that the weights are loaded
     std::string block_format;  // backends that agree in it can take each other's blocks; empty if it gives none
   };
 

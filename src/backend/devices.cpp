@@ -6,7 +6,10 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
 #include "backend/reference/reference_backend.h"
+#include "backend/split_backend.h"
 #include "base/error.h"
+#include "base/memory.h"
+#include "graph/split.h"
 
 namespace ingot {
 namespace {
@@ -15,13 +18,15 @@ struct Driver {
   std::string_view name;
   std::string (*probe)();  // describes the hardware, or throws to say why it cannot be used
   std::unique_ptr<Backend> (*open)(Graph, const BackendOptions&);
+  Footprint (*footprint)(const Graph&, const BackendOptions&);
+  int64_t (*free_bytes)() = nullptr;  // null if it computes in the host's memory
 };
 
 // The best first.
 constexpr auto kDrivers = std::to_array<Driver>({
-    {"cuda", cuda::probe, cuda::open},
-    {"cpu", cpu::probe, cpu::open},
-    {"reference", reference::probe, reference::open},
+    {"cuda", cuda::probe, cuda::open, cuda::footprint, cuda::free_bytes},
+    {"cpu", cpu::probe, cpu::open, cpu::footprint},
+    {"reference", reference::probe, reference::open, reference::footprint},
 });
 
 const Driver& find_driver(std::string_view name) {
@@ -58,12 +63,26 @@ std::string choose_device(std::string_view name) {
   return std::string(name);
 }
 
+bool has_own_memory(std::string_view device) { return find_driver(device).free_bytes != nullptr; }
+
+Footprint footprint_on(std::string_view device, const Graph& graph, const BackendOptions& options) {
+  return find_driver(device).footprint(graph, options);
+}
+
+int64_t free_bytes_on(std::string_view device) {
+  return has_own_memory(device) ? find_driver(device).free_bytes() : available_memory_bytes();
+}
+
 std::unique_ptr<Backend> open_backend(std::string_view device, Graph graph, const BackendOptions& options) {
   const auto needs_f32 = [](const Node& node) { return std::holds_alternative<GeneralAttention>(node.op); };
   if (options.cache_type != CacheType::kF32 && std::ranges::any_of(graph.nodes, needs_f32)) {
     fail("this model's attention has sink positions, relative positions or masks, which need --kv f32");
   }
-  return find_driver(choose_device(device)).open(std::move(graph), options);
+  const Driver& driver = find_driver(choose_device(device));
+  if (options.host_nodes == 0) return driver.open(std::move(graph), options);
+  GraphParts parts = split_graph(graph, options.host_nodes);
+  std::unique_ptr<Backend> second = driver.open(std::move(parts.second), options);
+  return chain_backends(cpu::open(std::move(parts.first), options), std::move(second), options.host_nodes);
 }
 
 }  // namespace ingot

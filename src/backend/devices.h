@@ -23,6 +23,12 @@ std::vector<Device> list_devices();
 // The name of the device that `name` means: for "auto", the first that is usable. Throws if it cannot be used.
 std::string choose_device(std::string_view name);
 
+// These two serve any device, whether or not this machine has it.
+bool has_own_memory(std::string_view device);
+Footprint footprint_on(std::string_view device, const Graph& graph, const BackendOptions& options);
+
+int64_t free_bytes_on(std::string_view device);
+
 std::unique_ptr<Backend> open_backend(std::string_view device, Graph graph, const BackendOptions& options);
 
 }  // namespace ingot

@@ -4,7 +4,10 @@ namespace ingot {
 
 void HostBackend::submit(const Step& step) {
   std::span<const float> output = run(step);
-  result_ = {};
+  result_ = {.hidden = hidden(step)};
+  size_t value_rows = 0;
+  for (const Run& run : step.runs) value_rows += run.draw ? 0 : run.outputs;
+  result_.values.reserve(value_rows * output_width_);
   for (const Run& run : step.runs) {
     for (int32_t index = run.start + run.count - run.outputs; index < run.start + run.count; ++index) {
       const std::span<const float> row = output.first(output_width_);

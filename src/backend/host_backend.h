@@ -18,6 +18,8 @@ class HostBackend : public Backend {
   // The graph's output, [output rows, width], valid until the next call. With one step in flight, no row of `step` is
   // kLastDrawn.
   virtual std::span<const float> run(const Step& step) = 0;
+  // Of the step that has just run: see StepResult.
+  virtual std::vector<float> hidden(const Step& step) = 0;
 
  private:
   int output_width_;

@@ -59,6 +59,7 @@ struct Step {
 struct StepResult {
   std::vector<float> values;  // [output rows of runs without a draw, the graph's output width]
   std::vector<Token> tokens;  // for the output rows of runs with one
+  std::vector<float> hidden;  // for every row, if the graph has such a value
 };
 
 }  // namespace ingot

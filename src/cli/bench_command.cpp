@@ -3,6 +3,7 @@
 
 #include "api/benchmark.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/stopwatch.h"
@@ -43,8 +44,10 @@ class BenchCommand final : public Command {
         {"--generate", &workload_.generate, "Tokens of decode for each sequence; 0 to time none"},
         {"--depth", &workload_.depth, "Tokens already in the context"},
         {"--sequences", &workload_.sequences, "Sequences that decode together"},
+        {"--mix-adapters", &workload_.mix_adapters, "Give each of those one --lora, in turn, and not all"},
         {"--repeats", &workload_.repeats, "Runs, of which the median is reported"},
         {"--chunk", &chunk_, "Prompt tokens a step"},
+        {"--replay", &replay_, "Time the ids in this JSON's `answer`, after its `prompt`, with drafts and without"},
         {"--profile", &workload_.profile, "Add each kernel's time, from one more run"},
         {"--json", &json_, "Print one JSON object"},
     });
@@ -53,6 +56,8 @@ class BenchCommand final : public Command {
   void run() override {
     ModelOptions options = model_.options();
     options.engine.step_rows = chunk_;
+    options.engine.cold_cache = {.memory = 0};
+    if (replay_) return replay(options);
     options.engine.speculate = false;
     options.engine.sequences = std::max(options.engine.sequences, workload_.sequences);
     options.engine.idle_histories = std::max(options.engine.idle_histories, workload_.sequences);
@@ -81,6 +86,30 @@ class BenchCommand final : public Command {
   }
 
  private:
+  void replay(const ModelOptions& options) const {
+    const Json script = parse_json(read_text_file(*replay_), *replay_);
+    const auto ids = [&](std::string_view key) {
+      const Json* list = find_member(script, key);
+      const auto is_id = [](const Json& id) {
+        return id.is_number_unsigned() && id <= std::numeric_limits<Token>::max();
+      };
+      if (list == nullptr || !list->is_array() || !std::ranges::all_of(*list, is_id))
+        fail("{}: {} must be a list of token ids", *replay_, key);
+      return list->get<std::vector<Token>>();
+    };
+    const std::vector<Token> prompt = ids("prompt"), answer = ids("answer");
+    require_between("--repeats", workload_.repeats, 1, 1000);
+    Model model(model_.name(), options);
+    const auto [plain, drafting, outcome] = time_replay(model, prompt, answer, workload_.repeats);
+    const Json report = {{"plain_tokens_per_second", plain},
+                         {"decode_tokens_per_second", drafting},
+                         {"drafted_tokens", outcome.drafted_tokens},
+                         {"accepted_tokens", outcome.accepted_tokens}};
+    print(json_ ? json_text(report) + "\n"
+                : formatted("plain     {:.1f} tokens/s\ndrafting  {:.1f} tokens/s, with {} of {} drafts right\n", plain,
+                            drafting, outcome.accepted_tokens, outcome.drafted_tokens));
+  }
+
   void check(int context) const {
     require_between("--prompt", workload_.prompt, 0, context);
     require_between("--generate", workload_.generate, 0, context);
@@ -92,6 +121,7 @@ class BenchCommand final : public Command {
   ModelArguments model_;
   Workload workload_;
   std::optional<int> chunk_;
+  std::optional<std::string> replay_;
   bool json_ = false;
 };
 

@@ -1,11 +1,13 @@
 // `ingot inspect`: what a model is, what memory it needs, and how it will run. It loads no weights.
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
 #include "cli/commands.h"
+#include "cli/forecast.h"
 #include "cli/model_arguments.h"
-#include "engine/cache_budget.h"
 #include "graph/fusion.h"
 
 namespace ingot::cli {
@@ -13,14 +15,6 @@ namespace {
 
 Json examine(const Model& model, bool with_plan) {
   const Blueprint& blueprint = model.blueprint();
-  const EngineOptions& options = model.options().engine;
-  const int context = options.context.value_or(blueprint.max_context);
-  require_between("this model's context", context, 1, blueprint.max_context);
-  const CacheType cache_type = cache_type_for(blueprint, options);
-  Graph tiered = blueprint.graph;
-  add_recent_tiers(tiered, cache_type);
-  const CacheBudget cache(tiered, cache_type, Backend::Traits{}.step_rows);
-
   int64_t parameters = 0;
   std::map<std::string, int64_t> bytes_by_type;
   for (const Tensor& weight : blueprint.graph.weights) {
@@ -33,8 +27,6 @@ Json examine(const Model& model, bool with_plan) {
                  {"vocabulary", blueprint.vocabulary},
                  {"weight_bytes", weight_bytes(blueprint.graph)},
                  {"bytes_by_type", bytes_by_type},
-                 {"context", context},
-                 {"context_bytes", cache.bytes(context) + state_bytes(blueprint.graph)},
                  {"tensors", Json::array()}};
   for (const auto& [name, tensor] : model.checkpoint().tensors) {
     report["tensors"].push_back({{"name", name}, {"type", tensor.type_name}, {"shape", tensor.shape}});
@@ -59,22 +51,29 @@ std::string summary(const Json& report) {
   text += formatted("vocabulary  {}\n", report["vocabulary"].get<int>());
   text += formatted("weights     {}, {:.2f} bits each: {}\n", formatted_bytes(bytes), 8.0 * bytes / parameters,
                     joined(types));
-  return text + formatted("context     {} tokens, which take {} more when all are in use\n",
-                          report["context"].get<int>(), formatted_bytes(report["context_bytes"]));
+  return text + Forecast::summary(report);
 }
 
 class InspectCommand final : public Command {
  public:
   std::vector<Argument> arguments() override {
-    return model_.around({
+    std::vector<Argument> own = {
         {"--tensors", &tensors_, "List every tensor"},
         {"--plan", &plan_, "List the fused kernels, in running order"},
         {"--json", &json_, "Print one JSON object"},
-    });
+    };
+    std::ranges::copy(forecast_.arguments(), std::back_inserter(own));
+    return model_.around(own);
   }
 
   void run() override {
-    const Json report = examine(Model(model_.name(), model_.options()), plan_);
+    ModelOptions options = model_.options();
+    const std::string device = std::exchange(options.engine.device, "reference");  // which every machine has
+    const Model model(model_.name(), options);
+    options.engine = model.options().engine;
+    options.engine.device = device;
+    Json report = examine(model, plan_);
+    report.update(forecast_.make(model.blueprint(), options.engine));
     if (json_) return print(json_text(report) + "\n");
     std::string text = summary(report);
     if (tensors_) {
@@ -90,6 +89,7 @@ class InspectCommand final : public Command {
 
  private:
   ModelArguments model_;
+  Forecast forecast_;
   bool tensors_ = false, plan_ = false, json_ = false;
 };
 

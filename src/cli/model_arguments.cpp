@@ -10,18 +10,6 @@
 namespace ingot::cli {
 namespace {
 
-int64_t parse_memory(const std::string& text) {
-  static const std::map<std::string, double> kUnits = {{"m", 1e6},  {"mb", 1e6},     {"mib", 0x1p20}, {"g", 1e9},
-                                                       {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
-  double number = 0;
-  std::string unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-  std::erase(unit, ' ');
-  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
-  const auto found = kUnits.find(unit);
-  if (found == kUnits.end() || !(number > 0 && number < 1e6)) fail("--memory takes a size such as 6GB, not '{}'", text);
-  return static_cast<int64_t>(number * found->second);
-}
-
 CacheType parse_cache_type(const std::string& text) {
   const auto* found = std::ranges::find(kCacheTypeNames, text);
   if (found == kCacheTypeNames.end()) fail("--kv takes f32, f16, q8, q4 or tiered, not '{}'", text);
@@ -48,6 +36,20 @@ AdapterOption parse_adapter(std::string text) {
 
 }  // namespace
 
+int64_t parse_size(std::string_view option, const std::string& text) {
+  if (text == "0") return 0;
+  static const std::map<std::string, double> kUnits = {{"m", 1e6},  {"mb", 1e6},     {"mib", 0x1p20}, {"g", 1e9},
+                                                       {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
+  double number = 0;
+  std::string unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto found = kUnits.find(unit);
+  if (found == kUnits.end() || !(number > 0 && number < 1e6))
+    fail("{} takes a size such as 6GB, not '{}'", option, text);
+  return static_cast<int64_t>(number * found->second);
+}
+
 std::vector<Argument> ModelArguments::around(const std::vector<Argument>& own) {
   std::vector<Argument> all = {
       {"MODEL", &name_, "A GGUF file, a checkpoint folder, or a Hugging Face name: owner/repo[:Q4_K_M]", true}};
@@ -62,8 +64,12 @@ std::vector<Argument> ModelArguments::shared() {
       {"--threads", &threads_, "CPU threads (default: the physical cores)"},
       {"--context", &context_, "The most tokens in a prompt and its answer (default: the model's own, or what fits)"},
       {"--kv", &cache_type_, "How keys and values are kept: f32, f16, q8, q4 or tiered"},
-      {"--memory", &memory_, "The most for weights, keys and values, such as 6GB"},
-      {"--draft", &draft_, "auto or off: guess tokens from earlier text, which changes only the speed"},
+      {"--memory", &memory_, "The most to take of the device's memory, such as 6GB"},
+      {"--draft", &draft_, "Guess tokens, which changes only the speed: off, auto (from earlier text), mtp or a MODEL"},
+      {"--cache-folder", &cache_folder_, "Keep what prompts computed here, so that it outlives the process"},
+      {"--cache-disk", &cache_disk_, "The most for that folder (default: 16GB)"},
+      {"--cache-memory", &cache_memory_,
+       "Host memory for what leaves the device (default: 0; beside a GPU, a quarter)"},
       {"--lora", &adapters_, "A PEFT, MLX or GGUF adapter, as PATH or PATH:SCALE; may be repeated"},
       {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},
       {"--architecture", &architecture_, "A model document to use in place of the family's"},
@@ -74,10 +80,17 @@ ModelOptions ModelArguments::options() const {
   ModelOptions options{.architecture = architecture_, .chat_template = chat_template_};
   options.engine = {.device = device_, .threads = threads_.value_or(0), .context = context_};
   options.engine.on_progress = progress_bar();
-  if (draft_ != "auto" && draft_ != "off") fail("--draft takes auto or off, not '{}'", draft_);
-  options.engine.speculate = draft_ == "auto";
+  options.engine.on_notice = tell;
+  options.engine.speculate = draft_ != "off";
+  if (draft_ != "auto" && draft_ != "off") options.draft = draft_;
+  ColdCacheOptions& cold = options.engine.cold_cache;
+  if (cache_folder_ == "") fail("--cache-folder takes a folder, and is empty");
+  if (cache_disk_ && !cache_folder_) fail("--cache-disk needs a --cache-folder");
+  cold.folder = cache_folder_;
+  if (cache_disk_) cold.disk = parse_size("--cache-disk", *cache_disk_);
+  if (cache_memory_) cold.memory = parse_size("--cache-memory", *cache_memory_);
   if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
-  if (memory_) options.engine.memory = parse_memory(*memory_);
+  if (memory_) options.engine.memory = parse_size("--memory", *memory_);
   std::ranges::transform(adapters_, std::back_inserter(options.adapters), parse_adapter);
   return options;
 }

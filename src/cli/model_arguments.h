@@ -6,6 +6,9 @@
 
 namespace ingot::cli {
 
+// "6GB", as bytes. `option` is for the error.
+int64_t parse_size(std::string_view option, const std::string& text);
+
 class ModelArguments {
  public:
   // MODEL, then a command's own arguments, then the shared options.
@@ -21,6 +24,7 @@ class ModelArguments {
   std::string device_ = "auto", draft_ = "auto";
   std::optional<int> threads_, context_;
   std::optional<std::string> cache_type_, memory_, chat_template_, architecture_;
+  std::optional<std::string> cache_folder_, cache_disk_, cache_memory_;
   std::vector<std::string> adapters_;
 };
 

@@ -34,6 +34,8 @@ Json to_json(const Completion& completion) {
           {"finish_reason", finish_reason(completion.outcome.reason)},
           {"prompt_tokens", completion.prompt_tokens},
           {"cached_tokens", completion.outcome.cached_tokens},
+          {"drafted_tokens", completion.outcome.drafted_tokens},
+          {"accepted_tokens", completion.outcome.accepted_tokens},
           {"first_token_seconds", completion.first_token_seconds},
           {"decode_tokens_per_second", completion.decode_tokens_per_second()}};
 }

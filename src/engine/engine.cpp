@@ -48,8 +48,11 @@ bool Engine::Job::draws_on_device() const {
   return request.max_tokens > 0 && !request.on_output && !request.constrain && !request.sampling.adjusts_logits();
 }
 
-Engine::Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits)
-    : backend_(std::move(backend)), histories_(std::move(histories)), limits_(std::move(limits)) {}
+Engine::Engine(std::unique_ptr<Backend> backend, Histories histories, Speculation speculation, Limits limits)
+    : backend_(std::move(backend)),
+      histories_(std::move(histories)),
+      speculation_(std::move(speculation)),
+      limits_(std::move(limits)) {}
 
 void Engine::check(const Request& request) const {
   const int64_t length = request.prompt.size();
@@ -98,20 +101,21 @@ int Engine::running() const {
 
 void Engine::step() {
   try {
-    while (in_flight_.size() < backend_->traits().steps_in_flight) {
+    while (in_flight_.size() < backend_->traits().steps_in_flight && !awaits_tokens()) {
       Batch batch = schedule();
       if (batch.receipts.empty()) break;
       backend_->submit(batch.step);
-      for (const Receipt& run : batch.receipts) {
-        if (run.end == histories_.snapshot_point(run.job->request.prompt.size()))
-          histories_.snapshot(*run.job->history);
-      }
+      for (const Receipt& run : batch.receipts) histories_.note_submitted(*run.job->history);
       in_flight_.push_back(std::move(batch.receipts));
     }
-    if (in_flight_.empty()) return preempt_youngest();
-    const std::vector<Receipt> receipts = std::move(in_flight_.front());
-    in_flight_.pop_front();
-    deliver(receipts, backend_->collect());
+    if (in_flight_.empty()) {
+      preempt_youngest();
+    } else {
+      const std::vector<Receipt> receipts = std::move(in_flight_.front());
+      in_flight_.pop_front();
+      deliver(receipts, backend_->collect());
+    }
+    histories_.tidy();
   } catch (...) {
     for (const std::shared_ptr<Job>& job : std::deque(jobs_)) {
       if (job->history != nullptr) end(*job, Outcome::Reason::kFailed, std::current_exception());
@@ -121,25 +125,45 @@ void Engine::step() {
 }
 
 void Engine::deliver(const std::vector<Receipt>& receipts, StepResult result) {
+  int rows = 0;
+  for (const Receipt& run : receipts) rows += run.end - run.start;
+  speculation_.note_step(receipts.back().kind == Run::Kind::kGenerated ? rows : 0, receipts.size());
   std::span<float> values = result.values;
   std::span<const Token> tokens = result.tokens;
-  for (const auto& [job, run_end, outputs, drawn, drafts] : receipts) {
+  std::span<const float> hidden = result.hidden;
+  for (const Receipt& run : receipts) {
+    const size_t hidden_size = result.hidden.size() / rows * (run.end - run.start);
     try {
-      for (int row = 0; row < outputs && !job->ended; ++row) {
-        if (row > 0 && !drafts.empty() && !keep_draft(*job, drafts[row - 1])) break;
-        if (drawn) {
-          take_token(*job, tokens[row]);
-        } else {
-          take_output(*job, run_end - outputs + row,
-                      values.subspan(int64_t{row} * limits_.output_width, limits_.output_width));
-        }
-      }
+      deliver_run(run, tokens, values, hidden.first(hidden_size));
     } catch (...) {
-      end(*job, Outcome::Reason::kFailed, std::current_exception());
+      if (!run.job->ended) end(*run.job, Outcome::Reason::kFailed, std::current_exception());
     }
-    tokens = tokens.subspan(drawn ? outputs : 0);
-    values = values.subspan(drawn ? 0 : int64_t{outputs} * limits_.output_width);
+    tokens = tokens.subspan(run.drawn ? run.outputs : 0);
+    values = values.subspan(run.drawn ? 0 : int64_t{run.outputs} * limits_.output_width);
+    hidden = hidden.subspan(hidden_size);
   }
+}
+
+void Engine::deliver_run(const Receipt& run, std::span<const Token> tokens, std::span<float> values,
+                         std::span<const float> hidden) {
+  Job& job = *run.job;
+  const int64_t width = limits_.output_width;
+  job.drafted += run.drafts.size();
+  int row = 0;
+  for (; row < run.outputs && !job.ended; ++row) {
+    if (row > 0 && !run.drafts.empty() && !keep_draft(job, run.drafts[row - 1])) break;
+    if (run.drawn) {
+      take_token(job, tokens[row]);
+    } else {
+      take_output(job, run.end - run.outputs + row, values.subspan(row * width, width));
+    }
+  }
+  if (job.history == nullptr) return;
+  if (!run.drafts.empty()) histories_.settle(*job.history);
+  if (hidden.empty()) return;
+  const int rows = run.end - run.start, kept = rows - (run.outputs - row);
+  for (const std::unique_ptr<Drafter>& drafter : job.drafters)
+    drafter->observe(job.history->tokens, run.start, hidden.first(hidden.size() / rows * kept));
 }
 
 // A draft's row counts only if the draft is the token that was just drawn.
@@ -147,6 +171,7 @@ bool Engine::keep_draft(Job& job, Token draft) {
   if (job.history == nullptr || job.output.back() != draft) return false;
   ++job.history->fed;
   ++job.next_output;
+  ++job.accepted;
   return true;
 }
 
@@ -165,6 +190,7 @@ void Engine::take_output(Job& job, int position, std::span<float> output) {
 
 void Engine::take_token(Job& job, Token token) {
   if (token == kNoToken) fail_on_nan(job.known() - 1);
+  job.decoding = true;
   job.output.push_back(token);
   job.history->tokens.push_back(token);
   if (job.request.on_token && !job.request.on_token(token)) return end(job, Outcome::Reason::kStopped);
@@ -187,8 +213,9 @@ void Engine::end(Job& job, Outcome::Reason reason, const std::exception_ptr& err
     histories_.retire(*history);
   }
   job.ended = true;
+  job.drafters.clear();
   jobs_.erase(std::ranges::find(jobs_, job.id, &Job::id));
-  if (job.request.on_end) job.request.on_end({reason, error, job.cached_tokens.value_or(0)});
+  if (job.request.on_end) job.request.on_end({reason, error, job.cached_tokens.value_or(0), job.drafted, job.accepted});
 }
 
 }  // namespace ingot

@@ -8,8 +8,8 @@
 
 #include "backend/backend.h"
 #include "engine/histories.h"
-#include "engine/lookup_drafter.h"
 #include "engine/request.h"
+#include "engine/speculation.h"
 #include "model/purpose.h"
 
 namespace ingot {
@@ -27,12 +27,11 @@ class Engine {
     bool bidirectional = false;  // see Blueprint
     int stretch_after = 0;       // likewise
     Purpose::Task task = Purpose::Task::kGenerate;
-    int draft_rows = 0;  // drafts may fill a step's generated rows up to this many
     int adapters = 0;
     std::vector<AdapterChoice> default_adapters;
   };
 
-  Engine(std::unique_ptr<Backend> backend, Histories histories, Limits limits);
+  Engine(std::unique_ptr<Backend> backend, Histories histories, Speculation speculation, Limits limits);
 
   const Limits& limits() const { return limits_; }
   Backend& backend() { return *backend_; }
@@ -61,7 +60,9 @@ class Engine {
     History* history = nullptr;  // null while it waits
     std::optional<int> cached_tokens;
     bool ended = false;
-    LookupDrafter drafter;
+    bool decoding = false;  // has drawn a token since it was admitted
+    Drafters drafters;
+    int drafted = 0, accepted = 0;
 
     int known() const { return static_cast<int>(request.prompt.size() + output.size()); }
     bool draws_on_device() const;
@@ -71,7 +72,8 @@ class Engine {
   // What one run of a submitted step owes its job.
   struct Receipt {
     std::shared_ptr<Job> job;
-    int end = 0;
+    Run::Kind kind = Run::Kind::kPrompt;
+    int start = 0, end = 0;
     int outputs = 0;
     bool drawn = false;
     std::vector<Token> drafts;  // its last rows, which count as fed only once they prove right
@@ -81,17 +83,20 @@ class Engine {
     Step step;
     std::vector<Receipt> receipts;
     int host_rows = 0;
-    int drafts_each = 0;  // the most for one run
   };
 
   Batch schedule();
   bool is_generating(const Job& job) const;
+  bool awaits_tokens() const;
   bool admit(Job& job, int rows);
-  std::vector<Token> draft(Job& job, int most) const;
+  DraftBudget draft_budget(const Job& job) const;
+  std::vector<Token> draft(Job& job);
   bool add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind kind, int rows);
   void preempt_youngest();
 
   void deliver(const std::vector<Receipt>& receipts, StepResult result);
+  void deliver_run(const Receipt& run, std::span<const Token> tokens, std::span<float> values,
+                   std::span<const float> hidden);
   bool keep_draft(Job& job, Token draft);
   void take_output(Job& job, int position, std::span<float> output);
   void take_token(Job& job, Token token);
@@ -100,6 +105,7 @@ class Engine {
 
   std::unique_ptr<Backend> backend_;
   Histories histories_;
+  Speculation speculation_;
   Limits limits_;
   std::deque<std::shared_ptr<Job>> jobs_;  // the oldest first
   std::deque<std::vector<Receipt>> in_flight_;

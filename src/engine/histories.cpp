@@ -1,101 +1,203 @@
 #include "engine/histories.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "engine/cold_histories.h"
 
 namespace ingot {
+namespace {
 
-Histories::Histories(Pages pages, int sequences, int idle_limit, CopyStates copy_states)
-    : pages_(std::move(pages)), idle_limit_(idle_limit), copy_states_(std::move(copy_states)) {
-  for (int sequence = sequences - 1; sequence >= 0; --sequence) free_sequences_.push_back(sequence);
+int in_full_pages(int tokens) { return tokens / kPageTokens * kPageTokens; }
+
+int agreement(const History& history, std::span<const Token> tokens) {
+  return std::ranges::mismatch(tokens, history.tokens).in1 - tokens.begin();
+}
+
+}  // namespace
+
+Histories::Histories(Backend& backend, Pages pages, Limits limits, std::shared_ptr<ColdHistories> cold)
+    : backend_(&backend), pages_(std::move(pages)), limits_(limits), cold_(std::move(cold)) {
+  for (int sequence = limits.sequences - 1; sequence >= 0; --sequence) free_sequences_.push_back(sequence);
 }
 
 // An idle history that agrees into its last page, which nobody shares, is simply continued. Any other lends full pages.
 Histories::Match Histories::match(History& history, std::span<const Token> tokens) const {
-  const int agreed = std::min<int>(history.fed, std::ranges::mismatch(tokens, history.tokens).in1 - tokens.begin());
-  const int in_full_pages = history.fed / kPageTokens * kPageTokens;
-  if (copy_states_) {
+  const int agreed = std::min(history.fed, agreement(history, tokens));
+  if (limits_.recurrent) {
     if (history.in_use || agreed < history.fed) return {};
-    return {&history, agreed, agreed > in_full_pages || free_sequences_.empty()};
+    return {&history, agreed, agreed > in_full_pages(history.fed) || free_sequences_.empty()};
   }
-  const bool takes_over = !history.in_use && agreed >= in_full_pages && agreed * 2 >= history.fed;
-  const int length = takes_over ? agreed : agreed / kPageTokens * kPageTokens;
+  const bool takes_over =
+      !history.in_use && !history.is_snapshot && agreed >= in_full_pages(history.fed) && agreed * 2 >= history.fed;
+  const int length = takes_over ? agreed : in_full_pages(agreed);
   return {&history, pages_.can_resume(history.pages, length) ? length : 0, takes_over};
 }
 
-History* Histories::open(std::vector<Token> tokens, const Scope& scope, int reusable) {
-  if (!has_sequence()) return nullptr;
+Histories::Match Histories::best_match(std::span<const Token> tokens, const Scope& scope) {
   Match best;
   for (History& history : histories_) {
-    const Match found = history.scope == scope ? match(history, std::span(tokens).first(reusable)) : Match{};
+    const Match found = history.scope == scope ? match(history, tokens) : Match{};
     if (found.length > best.length) best = found;
   }
-  if (!best.takes_over) return branch(best.history, best.length, std::move(tokens), scope);
-  pages_.truncate(best.history->pages, best.length);
-  best.history->tokens = std::move(tokens);
-  best.history->fed = best.length;
-  best.history->in_use = true;
-  return best.history;
+  return best;
 }
 
-History* Histories::branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope) {
+History* Histories::open(std::vector<Token> tokens, const Scope& scope, int reusable, int prompt_length) {
+  if (!has_sequence()) return nullptr;
+  if (cold_) thaw(std::span(tokens).first(reusable), scope);
+  const auto [parent, length, takes_over] = best_match(std::span(tokens).first(reusable), scope);
+  if (parent != nullptr && length > parent->unsubmitted) return nullptr;
+  std::vector<int> snapshots = snapshot_points(std::span(tokens).first(prompt_length), scope, length);
+  if (parent != nullptr) touch(*parent);
+  if (takes_over) {
+    pages_.truncate(parent->pages, length);
+    *parent = {parent->sequence, scope, std::move(tokens), length, std::move(parent->pages)};
+  }
+  History& history = takes_over ? *parent : branch(parent, length, std::move(tokens), scope);
+  history.snapshots = std::move(snapshots);
+  return &history;
+}
+
+// Brings back, as an idle history, the longest cold prefix that is better than any here.
+void Histories::thaw(std::span<const Token> tokens, const Scope& scope) {
+  while (const int length = cold_->longest(tokens, scope, pages_, best_match(tokens, scope).length)) {
+    History& history = branch(nullptr, 0, {tokens.begin(), tokens.begin() + length}, scope);
+    history.pages = pages_.empty_list(length);
+    int sound = 0;
+    try {
+      if (reserve(history, length)) {
+        history.fed = length;
+        sound = cold_->load(history);
+      }
+    } catch (...) {
+      forget(history);
+      throw;
+    }
+    history.in_use = false;
+    if (sound == length) return;
+    forget(history);
+    tokens = tokens.first(sound);
+  }
+}
+
+// One is where the prompt parts from another, as after a shared system message. The other is near its end: a chat's
+// next turn may render the opening of the answer differently, so it stops short of that.
+std::vector<int> Histories::snapshot_points(std::span<const Token> prompt, const Scope& scope, int reused) const {
+  constexpr int kAnswerOpening = 12;
+  if (limits_.idle == 0 || !(limits_.recurrent || pages_.slides())) return {};
+  int parting = 0;
+  for (const History& other : histories_) {
+    if (other.scope == scope) parting = std::max(parting, in_full_pages(agreement(other, prompt)));
+  }
+  const int ending = in_full_pages(std::ssize(prompt) - kAnswerOpening);
+  std::vector<int> points;
+  if (parting > reused + kPageTokens && parting < ending) points.push_back(parting);
+  if (ending > reused) points.push_back(ending);
+  return points;
+}
+
+History& Histories::branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope) {
   PageList pages = parent != nullptr ? pages_.share(parent->pages, length) : pages_.empty_list();
-  if (free_sequences_.empty()) forget_oldest_idle();
-  const int sequence = free_sequences_.back();
-  free_sequences_.pop_back();
-  if (copy_states_ && parent != nullptr) copy_states_(parent->sequence, sequence);
-  return &histories_.emplace_back(History{sequence, scope, std::move(tokens), length, std::move(pages)});
+  pages_.slide(pages, length);
+  const int sequence = take_sequence();
+  if (limits_.recurrent && parent != nullptr) backend_->copy_states(parent->sequence, sequence);
+  return histories_.emplace_back(History{sequence, scope, std::move(tokens), length, std::move(pages)});
 }
 
 bool Histories::has_sequence() const {
   return !free_sequences_.empty() || !std::ranges::all_of(histories_, &History::in_use);
 }
 
-// A chat's next turn may render the opening of the answer differently, so the snapshot stops short of that.
-int Histories::snapshot_point(int prompt_length) const {
-  constexpr int kAnswerOpening = 12;
-  if (!copy_states_ || idle_limit_ == 0) return 0;
-  return std::max(0, prompt_length - kAnswerOpening) / kPageTokens * kPageTokens;
+int Histories::take_sequence() {
+  if (free_sequences_.empty()) evict_oldest_idle();
+  const int sequence = free_sequences_.back();
+  free_sequences_.pop_back();
+  return sequence;
 }
 
-void Histories::snapshot(const History& history) {
-  if (has_sequence()) retire(*branch(&history, history.fed, history.tokens, history.scope));
+void Histories::note_submitted(History& history) {
+  history.unsubmitted = History::kNever;
+  if (history.fed != history.next_snapshot()) return;
+  history.snapshots.erase(history.snapshots.begin());
+  if (!has_sequence()) return;
+  History& copy = branch(&history, history.fed, history.tokens, history.scope);
+  copy.is_snapshot = true;
+  make_idle(copy);
 }
 
 bool Histories::reserve(History& history, int end, int spare) {
   pages_.slide(history.pages, history.fed);
   pages_.truncate(history.pages, end);  // wrong drafts may have taken more
   while (!pages_.has_room(history.pages, end, spare)) {
-    if (!forget_oldest_idle()) return false;
+    if (!evict_oldest_idle()) return false;
   }
   pages_.grow(history.pages, end);
   return true;
 }
 
+bool Histories::mark(History& history, int end) {
+  if (!limits_.recurrent) return true;
+  if (!has_sequence()) return false;
+  history.mark = {take_sequence(), history.fed, end};
+  backend_->copy_states(history.sequence, history.mark->sequence);
+  return true;
+}
+
+void Histories::settle(History& history) {
+  if (!history.mark) return;
+  History::Mark mark = *std::exchange(history.mark, std::nullopt);
+  if (history.fed != mark.end) {
+    std::swap(history.sequence, mark.sequence);
+    history.fed = mark.start;
+  }
+  free_sequences_.push_back(mark.sequence);
+}
+
 void Histories::retire(History& history) {
+  settle(history);
   // A row in flight may have a token that nobody will now collect, and so is undone.
-  if (history.fed > history.tokens.size()) history.fed = copy_states_ ? 0 : history.tokens.size();
-  if (history.fed == 0) return forget(history);
+  if (history.fed > history.tokens.size()) history.fed = limits_.recurrent ? 0 : history.tokens.size();
+  save_is_due_ = true;
+  history.fed == 0 ? forget(history) : make_idle(history);
+}
+
+void Histories::make_idle(History& history) {
   history.in_use = false;
   history.tokens.resize(history.fed);
   pages_.truncate(history.pages, history.fed);
-  const auto place = std::ranges::find(histories_, history.sequence, &History::sequence);
-  histories_.splice(histories_.end(), histories_, place);
-  if (std::ranges::count(histories_, false, &History::in_use) > idle_limit_) forget_oldest_idle();
+  touch(history);
+}
+
+void Histories::touch(const History& history) {
+  histories_.splice(histories_.end(), histories_, std::ranges::find(histories_, history.sequence, &History::sequence));
+}
+
+void Histories::tidy() {
+  while (std::ranges::count(histories_, false, &History::in_use) > limits_.idle) evict_oldest_idle();
+  if (!std::exchange(save_is_due_, false) || !cold_ || !cold_->has_folder()) return;
+  for (History& history : histories_) {
+    if (!history.in_use && !std::exchange(history.saved, true)) cold_->save(history, false);
+  }
 }
 
 void Histories::forget(History& history) {
+  settle(history);
   pages_.truncate(history.pages, 0);
   free_sequences_.push_back(history.sequence);
   histories_.erase(std::ranges::find(histories_, history.sequence, &History::sequence));
 }
 
 void Histories::forget_idle() {
-  while (forget_oldest_idle()) continue;
+  for (auto next = histories_.begin(); next != histories_.end();) {
+    if (History& history = *next++; !history.in_use) forget(history);
+  }
 }
 
-bool Histories::forget_oldest_idle() {
+bool Histories::evict_oldest_idle() {
   const auto oldest = std::ranges::find(histories_, false, &History::in_use);
   if (oldest == histories_.end()) return false;
+  if (cold_) cold_->save(*oldest, true);
   forget(*oldest);
   return true;
 }

@@ -1,53 +1,51 @@
-// What the backend holds of each sequence, and the reuse of it by later prompts that begin the same way.
+// The histories that a backend holds, and the reuse of them by later prompts that begin the same way.
+//
+// Recurrent states cannot rewind, and a sliding table has freed the pages that it would need to. Such a history can be
+// continued only near its end, so idle snapshots are kept where a later prompt is likely to part from it.
 #pragma once
 
-#include <functional>
 #include <list>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "engine/pages.h"
+#include "backend/backend.h"
+#include "engine/history.h"
 
 namespace ingot {
 
-// All but the tokens that decides what a sequence's keys, values and states are, or who may reuse them.
-struct Scope {
-  uint64_t owner = 0;  // see Request::cache_scope
-  bool stretched = false;
-  std::vector<AdapterChoice> adapters;
-
-  bool operator==(const Scope&) const = default;
-};
-
-struct History {
-  int sequence = 0;  // its number in the backend
-  Scope scope;
-  std::vector<Token> tokens;
-  int fed = 0;  // how many rows have been submitted: the tokens, and perhaps one that is still being drawn
-  PageList pages;
-  bool in_use = true;
-};
+class ColdHistories;
 
 class Histories {
  public:
-  using CopyStates = std::function<void(int from_sequence, int to_sequence)>;
+  struct Limits {
+    int sequences = 0;
+    int idle = 0;  // histories that outlive their requests
+    bool recurrent = false;
+  };
 
-  // Up to `idle_limit` histories outlive their requests. A model with recurrent states has `copy_states`: those cannot
-  // rewind, so only a whole history can be continued, and snapshots stand in for the rest.
-  Histories(Pages pages, int sequences, int idle_limit, CopyStates copy_states);
+  // `cold` may be null.
+  Histories(Backend& backend, Pages pages, Limits limits, std::shared_ptr<ColdHistories> cold = nullptr);
 
-  // A history of `tokens` of which up to `reusable` are already fed; or null, if every sequence is in use.
-  History* open(std::vector<Token> tokens, const Scope& scope, int reusable);
+  // A history of `tokens` of which up to `reusable` are already fed. It is null if every sequence is in use, or if what
+  // it should share has yet to be submitted.
+  History* open(std::vector<Token> tokens, const Scope& scope, int reusable, int prompt_length);
   // Gives it the pages for rows up to `end`, if need be by forgetting idle histories, and leaves `spare` pages free.
   bool reserve(History& history, int end, int spare = 0);
-  // How many tokens of a prompt to feed before a snapshot; 0 for none.
-  int snapshot_point(int prompt_length) const;
-  // Keeps an idle copy, if there is a sequence for it. Its rows have been submitted, and fill their pages.
-  void snapshot(const History& history);
+  // Takes the snapshot that is due, if one is.
+  void note_submitted(History& history);
+
+  // Before rows up to `end` of which some may have to be undone. Returns false if there is no room to allow that.
+  bool mark(History& history, int end);
+  // After them. Unless they have all been fed, a recurrent history goes back to its mark.
+  void settle(History& history);
+
   // Keeps its fed rows for later prompts.
   void retire(History& history);
   void forget(History& history);
   void forget_idle();
+  // After a step: evicts idle histories past their limit, and if any has retired, writes them to the cache's folder.
+  void tidy();
 
  private:
   struct Match {
@@ -57,13 +55,21 @@ class Histories {
   };
 
   Match match(History& history, std::span<const Token> tokens) const;
-  History* branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope);
+  Match best_match(std::span<const Token> tokens, const Scope& scope);
+  void thaw(std::span<const Token> tokens, const Scope& scope);
+  std::vector<int> snapshot_points(std::span<const Token> prompt, const Scope& scope, int reused) const;
+  History& branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope);
+  void make_idle(History& history);
+  void touch(const History& history);
   bool has_sequence() const;
-  bool forget_oldest_idle();
+  int take_sequence();
+  bool evict_oldest_idle();
 
+  Backend* backend_;
   Pages pages_;
-  int idle_limit_;
-  CopyStates copy_states_;
+  Limits limits_;
+  std::shared_ptr<ColdHistories> cold_;
+  bool save_is_due_ = false;
   std::vector<int> free_sequences_;
   std::list<History> histories_;  // the least recently used first
 };

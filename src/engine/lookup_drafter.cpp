@@ -6,19 +6,10 @@
 #include "backend/draw.h"
 
 namespace ingot {
-namespace {
-
-// What an extra row costs on a CPU, as a share of a step, with a margin.
-constexpr float kRowCost = 0.35F;
-// A record starts with this many imagined tries, and older ones fade so that it holds about kMemory.
-constexpr float kPriorTries = 4, kMemory = 30;
-
-}  // namespace
 
 LookupDrafter::LookupDrafter() {
-  for (int length = 0; length <= kLongestMatch; ++length) {
-    records_[length] = {kPriorTries * std::min(0.9F, 0.09F * length), kPriorTries};
-  }
+  for (int length = 0; length <= kLongestMatch; ++length)
+    by_length_[length] = Acceptance(std::min(0.9F, 0.09F * length));
 }
 
 // Takes in the last of `tokens`.
@@ -37,24 +28,19 @@ void LookupDrafter::follow(std::span<const Token> tokens) {
   if (length > matched_) std::tie(source_, matched_) = std::pair(earlier, length);
 }
 
-std::vector<Token> LookupDrafter::draft(std::span<const Token> tokens, int most) {
+std::vector<Token> LookupDrafter::draft(std::span<const Token> tokens, DraftBudget budget) {
   // Every guess is scored, drafted or not. The prompt's are not: it says little about how the answer will go.
   const bool is_answer = seen_ > 0;
   for (; seen_ < tokens.size(); ++seen_) {
-    if (is_answer && matched_ > 0) {
-      Record& record = records_[matched_];
-      record.right = record.right * (1 - 1 / kMemory) + (tokens[source_] == tokens[seen_] ? 1 : 0);
-      record.tries = record.tries * (1 - 1 / kMemory) + 1;
-    }
+    if (is_answer && matched_ > 0) by_length_[matched_].add(tokens[source_] == tokens[seen_]);
     follow(tokens.first(seen_ + 1));
   }
 
   std::vector<Token> drafts;
   float chance = 1;
-  for (int count = 0; count < most && matched_ > 0; ++count) {
-    const Record& record = records_[std::min(matched_ + count, kLongestMatch)];
-    chance *= record.right / record.tries;
-    if (chance < kRowCost) break;
+  for (int count = 0; matched_ > 0; ++count) {
+    chance *= by_length_[std::min(matched_ + count, kLongestMatch)].chance();
+    if (!budget.take(chance)) break;
     const size_t index = source_ + count;
     drafts.push_back(index < tokens.size() ? tokens[index] : drafts[index - tokens.size()]);
   }

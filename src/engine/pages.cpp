@@ -22,6 +22,16 @@ Pages::Pages(const std::vector<int>& windows, const std::vector<int>& limits) {
   for (size_t table = 0; table < windows.size(); ++table) tables_.push_back({windows[table], limits[table]});
 }
 
+bool Pages::slides() const {
+  return std::ranges::any_of(tables_, [](const Table& table) { return table.window > 0; });
+}
+
+PageList Pages::empty_list(int start) const {
+  PageList list;
+  for (const Table& table : tables_) list.emplace_back(table.first_visible_page(start), kNoPage);
+  return list;
+}
+
 bool Pages::has_room(const PageList& list, int end, int spare) const {
   for (size_t index = 0; index < tables_.size(); ++index) {
     const Table& table = tables_[index];

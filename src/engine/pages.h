@@ -15,7 +15,12 @@ class Pages {
  public:
   Pages(const std::vector<int>& windows, const std::vector<int>& limits);
 
-  PageList empty_list() const { return PageList(tables_.size()); }
+  int tables() const { return tables_.size(); }
+  bool slides() const;
+  // The first page of a table that a row at `start` sees.
+  int first_visible_page(int table, int start) const { return tables_[table].first_visible_page(start); }
+  // A list that holds no page, and has passed those that no row from `start` on can see.
+  PageList empty_list(int start = 0) const;
 
   // Whether `list` can grow to `end` rows, and leave `spare` pages free in each table.
   bool has_room(const PageList& list, int end, int spare = 0) const;

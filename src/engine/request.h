@@ -26,6 +26,8 @@ struct Outcome {
   Reason reason = Reason::kStopped;
   std::exception_ptr error;  // for kFailed
   int cached_tokens = 0;     // of the prompt, that did not need computing
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;  // of those
 };
 
 struct Request {
@@ -40,6 +42,7 @@ struct Request {
   // `positions` must name a scope that they decide.
   uint64_t cache_scope = 0;
   std::optional<std::vector<AdapterChoice>> adapters;  // by default, the engine's
+  bool speculate = true;                               // if the engine does
 
   // Sees the model's own output at each position from `first_output` on, which by default is the prompt's last.
   std::function<void(int position, std::span<const float> output)> on_output;

@@ -16,7 +16,6 @@ std::array<int32_t, 4> Engine::Job::positions(int32_t index) const {
 
 Engine::Batch Engine::schedule() {
   Batch batch;
-  batch.drafts_each = limits_.draft_rows / std::max(1, running()) - 1;
   bool short_of_pages = false;
   for (const std::shared_ptr<Job>& job : jobs_) {
     if (is_generating(*job)) short_of_pages |= !add_run(batch, job, Run::Kind::kGenerated, 1);
@@ -35,20 +34,34 @@ Engine::Batch Engine::schedule() {
   return batch;
 }
 
-// Whether its next row is a token that it drew, or that the step in flight is drawing.
+// Whether its next rows are tokens that it drew, or the one that the step in flight is drawing.
 bool Engine::is_generating(const Job& job) const {
   if (job.history == nullptr) return false;
   if (job.history->fed == job.known() - 1) return !job.output.empty();
-  if (job.history->fed != job.known() || in_flight_.empty() || limit_reached(job, 1)) return false;
+  if (job.history->fed < job.known()) return job.decoding;  // a wrong draft took its recurrent states back
+  if (job.history->fed > job.known() || in_flight_.empty() || limit_reached(job, 1)) return false;
   if (job.known() == limits_.stretch_after) return false;
   return std::ranges::any_of(in_flight_.back(), [&](const Receipt& run) { return run.job.get() == &job && run.drawn; });
+}
+
+// Drafts follow a token that the host has seen. All sequences wait together, or they would take turns at the device.
+bool Engine::awaits_tokens() const {
+  return !in_flight_.empty() && std::ranges::any_of(in_flight_.back(), [&](const Receipt& run) {
+    const Job& job = *run.job;
+    const auto is_hopeful = [&](const std::unique_ptr<Drafter>& drafter) {
+      return drafter->is_hopeful(job.history->tokens, draft_budget(job));
+    };
+    return !run.drafts.empty() ||
+           (job.history != nullptr && job.decoding && std::ranges::any_of(job.drafters, is_hopeful));
+  });
 }
 
 bool Engine::admit(Job& job, int rows) {
   std::vector<Token> tokens = job.request.prompt;
   tokens.insert(tokens.end(), job.output.begin(), job.output.end());
   const Scope scope{job.request.cache_scope, job.known() > limits_.stretch_after, *job.request.adapters};
-  History* history = histories_.open(std::move(tokens), scope, limits_.bidirectional ? 0 : job.next_output);
+  History* history =
+      histories_.open(std::move(tokens), scope, limits_.bidirectional ? 0 : job.next_output, job.request.prompt.size());
   if (history == nullptr) return false;
   // A page is kept back for each running sequence to grow into.
   if (!histories_.reserve(*history, std::min(job.known(), history->fed + rows), running())) {
@@ -56,14 +69,27 @@ bool Engine::admit(Job& job, int rows) {
     return false;
   }
   job.history = history;
-  if (!job.cached_tokens) job.cached_tokens = history->fed;
+  job.decoding = false;
+  if (job.cached_tokens) return true;
+  job.cached_tokens = history->fed;
+  if (job.request.speculate && job.request.max_tokens > 1)
+    job.drafters = speculation_.drafters(scope, job.request.sampling.draw);
   return true;
 }
 
-std::vector<Token> Engine::draft(Job& job, int most) const {
-  if (job.output.empty() || job.history->fed != job.known() - 1) return {};
+DraftBudget Engine::draft_budget(const Job& job) const {
+  const int sequences = running();
+  int most = Speculation::kRows / sequences - std::max(1, job.known() - job.history->fed);
   while (most > 0 && limit_reached(job, most)) --most;
-  return most > 0 ? job.drafter.draft(job.history->tokens, most) : std::vector<Token>{};
+  return speculation_.budget(sequences, most);
+}
+
+std::vector<Token> Engine::draft(Job& job) {
+  if (job.output.empty() || job.history->fed == job.known() || running() > Speculation::kRows / 2) return {};
+  std::vector<Token> drafts = speculation_.draft(job.drafters, job.history->tokens, draft_budget(job));
+  const auto is_foreign = [&](Token token) { return token < 0 || token >= limits_.output_width; };
+  drafts.erase(std::ranges::find_if(drafts, is_foreign), drafts.end());
+  return drafts;
 }
 
 // Returns false if there are no pages for it.
@@ -71,19 +97,21 @@ bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind ki
   History& history = *job->history;
   const int start = history.fed;
   const bool drawn = job->draws_on_device();
-  int end = kind == Run::Kind::kGenerated ? start + 1 : std::min(job->known(), start + rows);
+  const bool generates = kind == Run::Kind::kGenerated && job->decoding;
+  int end = std::max(start + 1, generates ? job->known() : std::min(job->known(), start + rows));
   const int64_t host_rows = std::max(1, limits_.output_rows - batch.host_rows);
-  const int snapshot_point = histories_.snapshot_point(job->request.prompt.size());
   if (!drawn) end = std::min<int64_t>(end, job->next_output + host_rows);
-  if (start < snapshot_point) end = std::min(end, snapshot_point);
+  end = std::min(end, history.next_snapshot());
   if (limits_.bidirectional) end = job->known();
-  std::vector<Token> drafts = draft(*job, kind == Run::Kind::kGenerated ? batch.drafts_each : 0);
+  std::vector<Token> drafts = generates ? draft(*job) : std::vector<Token>{};
   while (!histories_.reserve(history, end + drafts.size())) {
     if (std::exchange(drafts, {}).empty()) return false;
   }
+  if (!drafts.empty() && !histories_.mark(history, end + drafts.size())) drafts.clear();
   const int known_outputs = std::max(0, end - job->next_output), outputs = known_outputs + drafts.size();
   job->next_output += known_outputs;
   history.fed = end;
+  history.unsubmitted = start;
   end += drafts.size();
 
   for (int32_t at = start; at < end; ++at) {
@@ -95,7 +123,7 @@ bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind ki
   run.stretched = job->known() > limits_.stretch_after;
   run.adapters = history.scope.adapters;
   if (drawn && outputs > 0) run.draw = job->request.sampling.draw;
-  batch.receipts.push_back({job, end, outputs, run.draw.has_value(), std::move(drafts)});
+  batch.receipts.push_back({job, kind, start, end, outputs, run.draw.has_value(), std::move(drafts)});
   batch.step.runs.push_back(std::move(run));
   batch.host_rows += drawn ? 0 : outputs;
   return true;

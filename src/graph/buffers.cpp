@@ -10,7 +10,7 @@ namespace {
 std::vector<std::vector<ValueId>> last_uses(const Graph& graph) {
   const int count = graph.nodes.size();
   std::vector<int> last_use(graph.values.size(), -1);
-  last_use[graph.output] = count;
+  last_use[graph.output] = last_use[graph.hidden.value_or(graph.output)] = count;
   for (int index = count - 1; index >= 0; --index) {
     const Node& node = graph.nodes[index];
     for (const ValueId output : node.outputs) last_use[output] = std::max(last_use[output], index);

@@ -51,7 +51,7 @@ bool ends_with(const Graph& graph, ValueId keys, ValueId values) {
 void drop_unneeded_nodes(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   std::vector<bool> cache_is_read(graph.caches.size());
-  needed[graph.output] = true;
+  needed[graph.output] = needed[graph.hidden.value_or(graph.output)] = true;
   for (Node& node : std::views::reverse(graph.nodes)) {
     const auto* attention = std::get_if<Attention>(&node.op);
     if (attention != nullptr && cache_is_read[attention->cache]) needed[node.outputs[0]] = true;
@@ -117,7 +117,8 @@ ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs) {
   return output;
 }
 
-Graph GraphBuilder::finish(ValueId output) && {
+Graph GraphBuilder::finish(ValueId output, std::optional<ValueId> hidden) && {
+  graph_.hidden = hidden;
   graph_.output = output;
   drop_unneeded_nodes(graph_);
   mark_precise_linears(graph_);

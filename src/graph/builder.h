@@ -28,7 +28,7 @@ class GraphBuilder {
   int width(ValueId value) const { return graph_.values[value].width; }
 
   // Drops the nodes that the output does not need, marks the linears that make it as precise, and selects its rows.
-  Graph finish(ValueId output) &&;
+  Graph finish(ValueId output, std::optional<ValueId> hidden = {}) &&;
 
  private:
   Graph graph_;

@@ -34,7 +34,7 @@ class Sweep {
   // The op that makes `value`, if it is an OpType and `value` has just one use.
   template <typename OpType>
   OpType* private_maker(ValueId value) const {
-    const bool is_private = readers_[value].size() == 1 && value != graph_.output && !maker(value).outputs.empty();
+    const bool is_private = readers_[value].size() == 1 && !graph_.returns(value) && !maker(value).outputs.empty();
     return is_private ? std::get_if<OpType>(&maker(value).op) : nullptr;
   }
 
@@ -205,7 +205,7 @@ void fold_norms(Graph& graph) {
       return std::holds_alternative<Linear>(reader->op) && reader->inputs[0] == value &&
              std::ranges::count(reader->inputs, value) == 1;
     };
-    if (value == graph.output || !std::ranges::all_of(sweep.readers(value), can_take_norm)) continue;
+    if (graph.returns(value) || !std::ranges::all_of(sweep.readers(value), can_take_norm)) continue;
     for (Node* reader : sweep.readers(value)) {
       std::get<Linear>(reader->op).norm = norm->normalization;
       reader->inputs[0] = node.inputs[0];
@@ -227,7 +227,8 @@ bool is_row_local(const Node& node) {
 }  // namespace
 
 void select_output_rows(Graph& graph) {
-  const auto cut = std::find_if_not(graph.nodes.rbegin(), graph.nodes.rend(), is_row_local).base();
+  const auto can_skip_rows = [&](const Node& node) { return is_row_local(node) && node.outputs[0] != graph.hidden; };
+  const auto cut = std::find_if_not(graph.nodes.rbegin(), graph.nodes.rend(), can_skip_rows).base();
   std::vector<Node> tail(std::make_move_iterator(cut), std::make_move_iterator(graph.nodes.end()));
   graph.nodes.erase(cut, graph.nodes.end());
 

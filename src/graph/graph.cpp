@@ -37,6 +37,20 @@ std::string describe_attention(const Attention& attention, const CacheSlot& cach
 
 }  // namespace
 
+std::vector<WeightId> matrices_of(const Op& op) {
+  std::vector<WeightId> ids;
+  const auto add = [&](std::span<const Linear::Segment> segments) {
+    for (const Linear::Segment& segment : segments) ids.push_back(segment.weight);
+  };
+  if (const auto* linear = std::get_if<Linear>(&op)) add(linear->segments);
+  if (const auto* linear = std::get_if<HeadLinear>(&op)) ids.push_back(linear->weight);
+  if (const auto* experts = std::get_if<Experts>(&op)) {
+    add(experts->up);
+    ids.push_back(experts->down.weight);
+  }
+  return ids;
+}
+
 std::string_view op_name(const Op& op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"embed", "compute", "norm", "linear", "rope", "attention", "select_rows", "gather", "head_linear", "route",

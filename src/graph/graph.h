@@ -42,9 +42,14 @@ struct Graph {
   std::vector<int> page_table_windows;
   std::vector<int64_t> states;  // how many f32 values each sequence keeps for a recurrent op, in any layout
   ValueId output = 0;
+  std::optional<ValueId> hidden;  // what a drafter's head reads, which each step returns for all of its rows
 
+  bool returns(ValueId value) const { return value == output || value == hidden; }
   int output_width() const { return values[output].width; }
 };
+
+// The weights that an op multiplies by.
+std::vector<WeightId> matrices_of(const Op& op);
 
 // "linear", "attention".
 std::string_view op_name(const Op& op);

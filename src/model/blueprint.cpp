@@ -96,7 +96,7 @@ void check(const Blueprint& blueprint) {
   }
 }
 
-Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
+Blueprint run_document(const Document& document, const Checkpoint& checkpoint, Role role) {
   GraphBuilder builder;
   Binding binding(checkpoint);
   language::Interpreter interpreter(library(), builder);
@@ -106,14 +106,18 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
   language::define_mixer_functions(interpreter);
   const auto audit_config = language::define_config(interpreter, checkpoint);
   interpreter.define("bidirectional", false);
+  interpreter.define("drafting", role == Role::kHead);
   interpreter.run(document);
   audit_config();
-  binding.audit();
+  if (role != Role::kHead) binding.audit();
 
   Blueprint blueprint{.family = std::filesystem::path(document.file).stem().string()};
   within(document.file, [&] {
     const auto [task, output] = read_output(interpreter);
-    blueprint.graph = std::move(builder).finish(output);
+    std::optional<ValueId> hidden;
+    if (const auto value = interpreter.global("hidden"); value.exists() && role != Role::kAlone)
+      hidden = value.as<language::Activation>().id;
+    blueprint.graph = std::move(builder).finish(output, hidden);
     blueprint.purpose = read_purpose(interpreter, task);
     blueprint.max_context = interpreter.global("context").integer();
     blueprint.bidirectional = interpreter.global("bidirectional").is_true();
@@ -126,14 +130,17 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint) {
   for (const Document::Match& match : document.matches) {
     if (match.field == "gguf") blueprint.sources.gguf_architectures.push_back(match.value);
   }
+  const int context = blueprint.max_context;
   fit_to_tables(blueprint);
+  if (role == Role::kHead) blueprint.max_context = context;  // the position that it looks up is a token
   check(blueprint);
   return blueprint;
 }
 
 }  // namespace
 
-Blueprint compile_blueprint(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture) {
+Blueprint compile_blueprint(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture,
+                            Role role) {
   std::optional<Blueprint> described = within(checkpoint.path.string(), [&] {
     std::optional<Blueprint> blueprint = keramos::compile(checkpoint, architecture);
     if (blueprint) fit_to_tables(*blueprint);
@@ -144,7 +151,7 @@ Blueprint compile_blueprint(const Checkpoint& checkpoint, const std::optional<st
   std::optional<Document> own;
   if (architecture) own = language::parse_document(read_text_file(*architecture), architecture->string());
   return within(checkpoint.path.string(),
-                [&] { return run_document(own ? *own : find_document(checkpoint), checkpoint); });
+                [&] { return run_document(own ? *own : find_document(checkpoint), checkpoint, role); });
 }
 
 }  // namespace ingot

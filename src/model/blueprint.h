@@ -29,8 +29,11 @@ struct Blueprint {
   bool exact_cache = false;  // its keys and values are f32, unless the user says otherwise
 };
 
+// A model that has a head for drafting hands that its hidden values, and each is a graph of its own.
+enum class Role { kAlone, kWithHead, kHead };
+
 // `architecture` is a document to use in place of the bundled ones.
-Blueprint compile_blueprint(const Checkpoint& checkpoint,
-                            const std::optional<std::filesystem::path>& architecture = {});
+Blueprint compile_blueprint(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture = {},
+                            Role role = Role::kAlone);
 
 }  // namespace ingot

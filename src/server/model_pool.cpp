@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include <sys/stat.h>
-
 #include "base/error.h"
+#include "base/file_version.h"
 #include "base/memory.h"
-#include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_path.h"
-#include "engine/cache_budget.h"
+#include "engine/memory_plan.h"
 
 namespace ingot::server {
 namespace {
@@ -18,31 +16,6 @@ namespace fs = std::filesystem;
 
 // Models that share memory are each promised this much, unless told otherwise, and divide what is left.
 constexpr int kPromisedContext = 32768;
-constexpr int kLongestStep = 8192;
-
-struct FileState {
-  std::string version;
-  int64_t modified = 0;
-};
-
-FileState file_state(const fs::path& path) {
-  std::vector<fs::path> files = {path};
-  std::error_code not_a_folder;
-  if (fs::directory_iterator entries(path, not_a_folder); !not_a_folder)
-    files.assign(fs::begin(entries), fs::end(entries));
-  std::ranges::sort(files);
-  FileState state;
-  Hasher hasher;
-  for (const fs::path& file : files) {
-    struct stat status{};
-    if (::stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    hasher.add(
-        formatted("{} {} {} {}\n", status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec));
-    state.modified = std::max<int64_t>(state.modified, status.st_mtim.tv_sec);
-  }
-  state.version = hasher.finish();
-  return state;
-}
 
 // Clients see a file's name, but not where it is kept.
 std::string public_name(const std::string& given) {
@@ -55,11 +28,11 @@ std::string public_name(const std::string& given) {
 ModelCard card_of(Model& model, std::string name, const fs::path& path) {
   const Blueprint& blueprint = model.blueprint();
   const bool chats = blueprint.purpose.task == Purpose::Task::kGenerate && model.has_chat_template();
-  const FileState files = file_state(path);
+  const FileVersion files = file_version(path);
   return {.name = std::move(name),
           .family = blueprint.family,
           .format = model.checkpoint().format == Checkpoint::Format::kGguf ? "gguf" : "safetensors",
-          .version = files.version,
+          .version = files.digest,
           .task = blueprint.purpose.task,
           .chats = chats,
           .reasons = chats && find_reasoning_format(model.chat_template().source()) != nullptr,
@@ -69,12 +42,9 @@ ModelCard card_of(Model& model, std::string name, const fs::path& path) {
 }
 
 int64_t least_memory(const Model& model, int context) {
-  const Graph& graph = model.blueprint().graph;
-  const EngineOptions& options = model.options().engine;
-  const int step = model.blueprint().bidirectional ? context : kLongestStep;
-  const int64_t cache = CacheBudget(graph, cache_type_for(model.blueprint(), options), step).bytes(context);
-  // Recurrent states may take half of what the weights leave.
-  return weight_bytes(graph) + 1 + (graph.states.empty() ? cache : 2 * std::max(cache, state_bytes(graph)));
+  EngineOptions options = model.options().engine;
+  options.context = context;
+  return memory_for(model.blueprint(), options);
 }
 
 // --context is the most for any model, since an embedder's is far shorter than a chat model's.
@@ -113,10 +83,6 @@ ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget
     options_.defaults(model->checkpoint());
     entry.card = card_of(*model, name, entry.path);
     entry.need = least_memory(*model, entry.card.context);
-    if (budget_ && entry.card.bytes >= *budget_) {
-      fail(Error::Kind::kOutOfMemory, "the weights of {} take {}, which is more than the {} of memory allowed", name,
-           formatted_bytes(entry.card.bytes), formatted_bytes(*budget_));
-    }
   }
   for (Entry& entry : entries_) {
     if (!budget_ || taken_ + share_for(entry, entry.need) <= *budget_) load(entry);
@@ -125,7 +91,7 @@ ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget
 
 ModelOptions ModelPool::options_for(const Entry& entry) const {
   ModelOptions options = options_.model;
-  if (&entry != &entries_.front()) options.adapters.clear();
+  if (&entry != &entries_.front()) options.adapters.clear(), options.draft.reset();
   return options;
 }
 
@@ -153,9 +119,9 @@ std::shared_ptr<ServedModel> ModelPool::current(Entry& entry, const std::string&
 
 std::shared_ptr<ServedModel> ModelPool::acquire(const std::optional<std::string>& name) {
   Entry& entry = find(name);
-  if (auto served = current(entry, file_state(entry.path).version)) return served;
+  if (auto served = current(entry, file_version(entry.path).digest)) return served;
   const std::scoped_lock loading(loading_);
-  const std::string version = file_state(entry.path).version;
+  const std::string version = file_version(entry.path).digest;
   if (auto served = current(entry, version)) return served;
   try {
     return load(entry);
@@ -172,14 +138,13 @@ std::shared_ptr<ServedModel> ModelPool::acquire(const std::optional<std::string>
 
 std::shared_ptr<ServedModel> ModelPool::load(Entry& entry) {
   // All that can be checked is checked before anything is unloaded.
-  const std::string version = file_state(entry.path).version;
+  const std::string version = file_version(entry.path).digest;
   std::unique_ptr<Model> model = open_model(entry.path, options_for(entry));
   ModelCard card = card_of(*model, entry.metrics.model, entry.path);
   const Sampling defaults = options_.defaults(model->checkpoint());
   model->tokenizer();
   const int64_t need = least_memory(*model, card.context);
   const int64_t share = budget_ ? share_for(entry, need) : 0;
-  if (budget_ && share <= card.bytes) fail(Error::Kind::kOutOfMemory, "its weights take more memory than is allowed");
   if (budget_) {
     model->limit_memory(share);
     make_room(entry, share);

@@ -9,7 +9,6 @@
 #include "backend/cpu/weights.h"
 #include "backend/host_backend.h"
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/processors.h"
 #include "base/stopwatch.h"
 #include "graph/buffers.h"
@@ -51,18 +50,30 @@ class CpuBackend final : public HostBackend {
       : HostBackend(graph.output_width()),
         graph_(std::move(graph)),
         machine_(options.threads),
+        weights_(graph_, machine_, options.weight_limit),
         cache_(graph_, options.cache_type, machine_) {
     for (const Node& node : graph_.nodes)
       operations_.push_back(load({graph_, node, machine_, weights_, rotations_, cache_, states_}));
     weights_.pack_matrices(options.on_progress);
     traits_ = {.description = describe_processor(machine_.pool.size(), machine_.target),
-               .step_rows = efficient_rows(graph_),
-               .free_bytes = available_memory_bytes()};
+               .block_format = formatted("cpu {}", machine_.target.name)};
   }
 
   const Traits& traits() const override { return traits_; }
 
   void copy_states(int from_sequence, int to_sequence) override { states_.copy(from_sequence, to_sequence); }
+
+  int64_t block_bytes(int table) const override {
+    return table == CacheBlock::kStates ? states_.bytes() : cache_.page_bytes(table);
+  }
+
+  void export_block(CacheBlock block, std::span<std::byte> out) override {
+    std::copy_n(address_of(block), out.size(), out.begin());
+  }
+
+  void import_block(CacheBlock block, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, address_of(block));
+  }
 
   void start_profile() override { profile_.assign(graph_.nodes.size(), {}); }
 
@@ -106,6 +117,21 @@ class CpuBackend final : public HostBackend {
     return {buffers_[plan_.buffer_of[graph_.output]].data(), selected_rows * graph_.output_width()};
   }
 
+  std::vector<float> hidden(const Step& step) override {
+    if (!graph_.hidden) return {};
+    std::vector<Rows> rows;
+    locate({&*graph_.hidden, 1}, rows);
+    std::vector<float> values(step.rows.size() * rows[0].width);
+    for (int row = 0; row < step.rows.size(); ++row)
+      std::copy_n(rows[0][row], rows[0].width, &values[int64_t{row} * rows[0].width]);
+    return values;
+  }
+
+  std::byte* address_of(CacheBlock block) {
+    return block.table == CacheBlock::kStates ? reinterpret_cast<std::byte*>(states_.reserve(block.index))
+                                              : cache_.page(block.table, block.index);
+  }
+
   void locate(std::span<const ValueId> values, std::vector<Rows>& rows) const {
     rows.clear();
     for (const ValueId value : values) {
@@ -131,7 +157,7 @@ class CpuBackend final : public HostBackend {
   const Graph graph_;
   const BufferPlan plan_ = plan_buffers(graph_);
   Machine machine_;
-  Weights weights_{graph_, machine_};
+  Weights weights_;
   Rotations rotations_{machine_};
   PagedCache cache_;
   States states_;
@@ -144,6 +170,37 @@ class CpuBackend final : public HostBackend {
 }  // namespace
 
 std::string probe() { return describe_processor(usable_cores(), chosen_target()); }
+
+Footprint footprint(const Graph& unfused, const BackendOptions& options) {
+  constexpr int kSelectedRows = 8;
+  constexpr int64_t kThreadBytes = 1 << 20;
+  Graph graph = unfused;
+  fuse(graph);
+  Machine machine(1);
+  Footprint footprint{.step_rows = efficient_rows(graph), .weights = packed_bytes(graph, machine)};
+  const int64_t rows = std::min(footprint.step_rows, options.context);
+  for (const Value& buffer : plan_buffers(graph).buffers)
+    footprint.scratch +=
+        touched_bytes((buffer.selected ? kSelectedRows : rows) * padded_width(buffer.width) * sizeof(float));
+
+  // What the widest product's encoded input takes, and the results between an expert's two products.
+  int64_t input_bytes = 0, hidden_bytes = 0;
+  for (const Node& node : graph.nodes) {
+    const auto* experts = std::get_if<Experts>(&node.op);
+    const int visits = rows * (experts != nullptr ? graph.values[node.inputs[1]].width / 2 : 1);
+    for (const WeightId id : matrices_of(node.op)) {
+      const Tensor& weight = graph.weights[id];
+      const InputFormat& format = layout_of(weight, machine).product->input();
+      input_bytes = std::max(input_bytes, EncodedRows{&format, visits, static_cast<int>(weight.columns())}.bytes());
+    }
+    if (experts != nullptr)
+      hidden_bytes =
+          std::max<int64_t>(hidden_bytes, visits * graph.weights[experts->down.weight].columns() * sizeof(float));
+  }
+  footprint.scratch += touched_bytes(input_bytes) + touched_bytes(hidden_bytes) +
+                       kThreadBytes * (options.threads > 0 ? options.threads : usable_cores());
+  return footprint;
+}
 
 std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options) {
   fuse(graph);

@@ -12,6 +12,8 @@ namespace ingot::cpu {
 // Describes the processor, or throws if it lacks the instructions that the kernels need.
 std::string probe();
 
+Footprint footprint(const Graph& graph, const BackendOptions& options);
+
 std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options);
 
 }  // namespace ingot::cpu

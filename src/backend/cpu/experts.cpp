@@ -132,6 +132,7 @@ class ExpertsOperation final : public Operation {
     machine_.for_each(visits_.size(),
                       [&](int visit, Workspace& /*workspace*/) { down_.set_input(visit, hidden[visit]); });
 
+    down_.load(bands_);
     const int tile_panels = down_.tile_panels(call.rows);
     machine_.share(down_.panels(0), [&](int panel, int end, Workspace& workspace) {
       for (; panel < end; panel += tile_panels)

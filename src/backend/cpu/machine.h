@@ -22,6 +22,8 @@ struct alignas(kCacheLine) Workspace {
   Buffer<float> partial, total;  // sums over segments of a cache, or over experts
   Buffer<float> value;           // one head, on its way to the cache
   Buffer<std::byte> codes;
+  Buffer<std::byte> stored, packed;  // weights, on their way from the file
+  LoweredRows lowered;
 };
 
 class Machine {

@@ -10,7 +10,7 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kSmallPage = 4096, kHugePage = size_t{2} << 20;
 constexpr size_t kSlabBytes = size_t{256} << 20;
 
 std::byte* map(size_t size) {
@@ -31,10 +31,11 @@ std::byte* map_huge(size_t size) {
 
 }  // namespace
 
+int64_t touched_bytes(int64_t used) { return round_up(used, used >= kHugePage ? kHugePage : kSmallPage); }
+
 Mapping::Mapping(size_t size) {
-  const bool huge = size >= kHugePage;
-  if (huge) size = round_up(size, kHugePage);
-  data_ = {huge ? map_huge(size) : map(size), Unmap{size}};
+  size = touched_bytes(size);
+  data_ = {size >= kHugePage ? map_huge(size) : map(size), Unmap{size}};
 }
 
 void Mapping::Unmap::operator()(std::byte* data) const { munmap(data, size); }

@@ -45,6 +45,9 @@ class Mapping {
   std::unique_ptr<std::byte, Unmap> data_;
 };
 
+// What using the start of a mapping costs: whole huge pages, if it is large enough to have them.
+int64_t touched_bytes(int64_t used);
+
 // Scratch that grows on demand.
 template <typename T>
 class Buffer {

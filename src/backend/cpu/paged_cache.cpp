@@ -99,12 +99,15 @@ PagedCache::PagedCache(const Graph& graph, CacheType type, Machine& machine)
 void PagedCache::begin_step(const Step& step) {
   for (const Run& run : step.runs) {
     for (size_t index = 0; index < tables_.size(); ++index) {
-      Table& table = tables_[index];
-      for (const PageId page : run.pages[index]) {
-        while (page >= std::ssize(table.pages)) table.pages.push_back(arena_.allocate(table.page_bytes));
-      }
+      if (!run.pages[index].empty()) page(index, std::ranges::max(run.pages[index]));
     }
   }
+}
+
+std::byte* PagedCache::page(int table, PageId page) {
+  auto& [page_bytes, pages] = tables_[table];
+  while (page >= std::ssize(pages)) pages.push_back(arena_.allocate(page_bytes));
+  return pages[page];
 }
 
 void PagedCache::prefetch(SlotId slot, const Run& run, int32_t index, int head) const {

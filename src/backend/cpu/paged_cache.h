@@ -41,6 +41,9 @@ class PagedCache {
 
   // Allocates the pages that the step is the first to name.
   void begin_step(const Step& step);
+  // Likewise.
+  std::byte* page(int table, PageId page);
+  int64_t page_bytes(int table) const { return tables_[table].page_bytes; }
 
   // The head's part of the page that holds a cache index of the run.
   std::byte* head(SlotId slot, const Run& run, int32_t index, int head) const {

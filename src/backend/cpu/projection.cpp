@@ -12,11 +12,12 @@ namespace {
 constexpr int kMaxBandRows = 256;
 constexpr int kTileFloats = kMaxBandRows * 128;
 constexpr int kMaxTileColumns = 512;
+constexpr int kUnloadedTileColumns = 64;  // whose weights are packed into L2 as they are needed
 
 }  // namespace
 
 Projection::Projection(std::span<const Linear::Segment> segments, bool joint, bool precise, const Resources& resources)
-    : machine_(resources.machine), joint_(joint) {
+    : machine_(resources.machine), weights_(resources.weights), joint_(joint) {
   for (const Linear::Segment& segment : segments) {
     const PackedMatrix& matrix = resources.weights.matrix(segment.weight);
     const InputFormat& format = matrix.product->input();
@@ -26,7 +27,8 @@ Projection::Projection(std::span<const Linear::Segment> segments, bool joint, bo
       inputs_.push_back({.format = &format, .columns = matrix.columns, .remainders = precise && format.coarse});
     }
     if (!joint || segments_.empty()) all_panels_ += matrix.panels();
-    segments_.push_back({matrix, resources.weights.vector(segment.bias), input});
+    segments_.push_back({matrix, resources.weights.vector(segment.bias), input, segment.weight});
+    resident_ &= matrix.data != nullptr;
     copies_ = std::max(copies_, inputs_[input].copies());
   }
 }
@@ -60,8 +62,18 @@ void Projection::add_bands(int matrix, Range rows, std::vector<Band>& bands) con
   }
 }
 
+void Projection::load(std::span<const Band> bands) const {
+  if (resident_) return;
+  std::vector<int> indices;
+  for (const Band& band : bands) {
+    if (indices.empty() || indices.back() != band.matrix) indices.push_back(band.matrix);
+  }
+  for (const Segment& segment : segments_) weights_.load(segment.weight, indices);
+}
+
 int Projection::tile_panels(int rows) const {
-  const int columns = std::min(kTileFloats / std::min(rows * copies_, kMaxBandRows), kMaxTileColumns);
+  const int columns = std::min(kTileFloats / std::min(rows * copies_, kMaxBandRows),
+                               resident_ ? kMaxTileColumns : kUnloadedTileColumns);
   return columns / segments_[0].matrix.product->panel_rows();
 }
 
@@ -76,11 +88,17 @@ Region Projection::multiply(const Band& band, int output, Range panel_range, Wor
   float* results = workspace.results.reserve(segments.size() * region.result_size);
   region.results = results;
   for (const Segment& segment : segments) {
-    const std::byte* upcoming = &segment != &segments.back()
-                                    ? (&segment)[1].matrix.panel(band.matrix, panel_range.begin)
-                                : next != nullptr ? segments[0].matrix.panel(next->matrix, panel_range.begin)
-                                                  : segments[0].matrix.panel(band.matrix, panel_range.end);
-    segment.matrix.multiply(band.matrix, panel_range, inputs_[segment.input], band.rows, results, upcoming);
+    if (segment.matrix.data == nullptr) {
+      const PackedMatrix tile = weights_.tile(segment.weight, band.matrix, panel_range, workspace);
+      tile.multiply(0, {0, panel_range.size()}, inputs_[segment.input], band.rows, results, tile.data);
+    } else {
+      const std::byte* upcoming = !resident_ ? segment.matrix.data
+                                  : &segment != &segments.back()
+                                      ? (&segment)[1].matrix.panel(band.matrix, panel_range.begin)
+                                  : next != nullptr ? segments[0].matrix.panel(next->matrix, panel_range.begin)
+                                                    : segments[0].matrix.panel(band.matrix, panel_range.end);
+      segment.matrix.multiply(band.matrix, panel_range, inputs_[segment.input], band.rows, results, upcoming);
+    }
     for (int row = 0; row < band.rows.size() && !segment.bias.empty(); ++row) {
       float* sums = results + row * region.stride;
       const auto bias = segment.bias.subspan(band.matrix * width + region.columns.begin, region.columns.size());

@@ -31,10 +31,14 @@ class Projection {
   // Appends bands of even size that cover `rows`, each small enough for L2.
   void add_bands(int matrix, Range rows, std::vector<Band>& bands) const;
 
+  // Before multiplying these bands, in case the matrices are not all in memory. `run` calls it.
+  void load(std::span<const Band> bands) const;
+
   // Shares the products among the threads. Each calls `finish(band, output, region, workspace)` for a tile at a time,
   // where `output` numbers the segment, or is 0 if they are joint.
   template <typename Finish>
   void run(std::span<const Band> bands, const Finish& finish) const {
+    load(bands);
     machine_.share(bands.size() * all_panels_, [&](int task, int end, Workspace& workspace) {
       while (task < end) {
         const Band& band = bands[task / all_panels_];
@@ -60,10 +64,13 @@ class Projection {
     PackedMatrix matrix;
     std::span<const float> bias;
     size_t input;  // into inputs_
+    WeightId weight;
   };
 
   Machine& machine_;
+  Weights& weights_;
   bool joint_;
+  bool resident_ = true;
   std::vector<Segment> segments_;
   std::vector<EncodedRows> inputs_;  // one for each format that the segments read
   int copies_ = 1;                   // the most rows of results that a row of input has

@@ -29,9 +29,10 @@ class States {
     if (from_sequence != to_sequence) std::copy_n(reserve(from_sequence), size_, reserve(to_sequence));
   }
 
- private:
   float* reserve(int sequence) { return blocks_[sequence].reserve(size_); }
+  int64_t bytes() const { return size_ * sizeof(float); }
 
+ private:
   int64_t size_ = 0;
   std::map<int, Buffer<float>> blocks_;
 };

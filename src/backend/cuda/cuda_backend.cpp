@@ -16,6 +16,7 @@ constexpr int kStepsInFlight = 2;
 constexpr size_t kMostPlans = 128;
 constexpr int64_t kLeastAllocation = 1 << 20;       // of memory that grows, so that it seldom has to
 constexpr int64_t kDriverReserveBytes = 256 << 20;  // for graphs and kernels that come later
+constexpr int64_t kContextBytes = 512 << 20;        // about what a process takes by using the GPU at all
 
 Compiler make_compiler(const Gpu& gpu) {
   return {gpu.target.architecture, gpu.driver_version, cache_folder() / "cuda"};
@@ -44,16 +45,13 @@ class CudaBackend : public Backend {
         pages_(program_.page_layout),
         launcher_(gpu, make_compiler(gpu)) {
     clear(last_drawn_);
-    const int64_t workspace_bytes = compile_usual_kernels(options);
+    compile_usual_kernels(options);
     program_.weights.upload(weights_.data(), options);
     for (Flight& flight : flights_) {
       for (Memory* memory : {&flight.descriptions[0], &flight.descriptions[1], &flight.tokens})
         reserve_on_host(*memory, 1);
     }
-    traits_ = {.description = probe(),
-               .step_rows = kStepRows,
-               .steps_in_flight = kStepsInFlight,
-               .free_bytes = std::max<int64_t>(0, free_memory_bytes() - workspace_bytes - kDriverReserveBytes)};
+    traits_ = {.description = probe(), .steps_in_flight = kStepsInFlight, .block_format = "cuda"};
   }
 
   ~CudaBackend() override {
@@ -74,20 +72,18 @@ class CudaBackend : public Backend {
     }
     reserve_on_host(flight.tokens, flight.token_count * sizeof(Token));
     reserve_on_host(flight.values, flight.value_count * sizeof(float));
-    std::byte* values = flight.values.data();
+    const int64_t hidden_width = program_.graph.hidden ? program_.graph.values[*program_.graph.hidden].width : 0;
+    flight.hidden_count = step.rows.size() * hidden_width;
+    reserve_on_host(flight.hidden, flight.hidden_count * sizeof(float));
+    float *values = flight.values.as<float>(), *hidden = flight.hidden.as<float>();
     for (const Run::Kind kind : {Run::Kind::kGenerated, Run::Kind::kPrompt}) {
       const Pass pass = describe_pass(step, kind, pages_, {flight.tokens.as<Token>(), last_drawn_.as<Token>()});
       if (pass.shape.rows == 0) continue;
       const Plan& plan = run_pass(pass, flight.descriptions[static_cast<int>(kind)]);
       if (profile_) take_times(step, pass.shape, plan);
       const int64_t width = program_.graph.output_width();
-      for (const auto [first, count] : pass.wanted) {
-        const int64_t bytes = count * width * sizeof(float);
-        check(
-            driver().cuMemcpyDtoHAsync(values, device_address(plan.output + first * width), bytes, launcher_.stream()),
-            "return logits");
-        values += bytes;
-      }
+      for (const auto [first, count] : pass.wanted) values = fetch(plan.output + first * width, count * width, values);
+      hidden = fetch(plan.hidden, pass.shape.rows * hidden_width, hidden);
     }
     check(driver().cuEventRecord(flight.done.get(), launcher_.stream()), "run a step");
     ++submitted_;
@@ -99,7 +95,8 @@ class CudaBackend : public Backend {
     const Flight& flight = flights_[collected_++ % kStepsInFlight];
     check(driver().cuEventSynchronize(flight.done.get()), "run a step");
     return {.values = {flight.values.as<float>(), flight.values.as<float>() + flight.value_count},
-            .tokens = {flight.tokens.as<Token>(), flight.tokens.as<Token>() + flight.token_count}};
+            .tokens = {flight.tokens.as<Token>(), flight.tokens.as<Token>() + flight.token_count},
+            .hidden = {flight.hidden.as<float>(), flight.hidden.as<float>() + flight.hidden_count}};
   }
 
   void copy_states(int from_sequence, int to_sequence) override {
@@ -109,6 +106,24 @@ class CudaBackend : public Backend {
     check(driver().cuMemcpyDtoDAsync(device_address(pages_.states(to_sequence)),
                                      device_address(pages_.states(from_sequence)), bytes, launcher_.stream()),
           "copy states");
+  }
+
+  int64_t block_bytes(int table) const override {
+    return table == CacheBlock::kStates ? program_.page_layout.state_bytes : program_.page_layout.page_bytes[table];
+  }
+
+  void export_block(CacheBlock block, std::span<std::byte> out) override {
+    enter_context();
+    fetch(address_of(block), out.size(), out.data());
+    launcher_.wait();
+  }
+
+  void import_block(CacheBlock block, std::span<const std::byte> bytes) override {
+    if (bytes.empty()) return;
+    enter_context();
+    check(driver().cuMemcpyHtoDAsync(device_address(address_of(block)), bytes.data(), bytes.size(), launcher_.stream()),
+          "take a page");
+    launcher_.wait();
   }
 
   void start_profile() override {
@@ -125,8 +140,8 @@ class CudaBackend : public Backend {
   // What a step keeps in host memory until it is collected.
   struct Flight {
     std::array<Memory, 2> descriptions;  // by kind
-    Memory tokens, values;
-    int64_t token_count = 0, value_count = 0;
+    Memory tokens, values, hidden;
+    int64_t token_count = 0, value_count = 0, hidden_count = 0;
     Owned<CUevent> done = make_event();
   };
 
@@ -136,17 +151,26 @@ class CudaBackend : public Backend {
     Owned<CUgraphExec> graph;  // of a generated pass
   };
 
-  // Those for one sequence. Wider batches compile theirs when they first run. Returns the largest workspace.
-  int64_t compile_usual_kernels(const BackendOptions& options) {
+  // Those for one sequence. Wider batches compile theirs when they first run.
+  void compile_usual_kernels(const BackendOptions& options) {
     std::vector<Launch> launches = {copy_launch(nullptr, nullptr, 0)};
-    int64_t workspace_bytes = 0;
-    for (const PassShape& shape : usual_shapes(std::min(kStepRows, options.context))) {
-      Plan plan = plan_pass(program_, shape, {});
-      std::ranges::move(plan.launches, std::back_inserter(launches));
-      workspace_bytes = std::max(workspace_bytes, plan.workspace_bytes);
-    }
+    for (const PassShape& shape : usual_shapes(std::min(kStepRows, options.context)))
+      std::ranges::move(plan_pass(program_, shape, {}).launches, std::back_inserter(launches));
     copy_ = launcher_.load(launches, options.on_progress)[0];
-    return workspace_bytes + workspace_bytes / 8;
+  }
+
+  std::byte* address_of(CacheBlock block) {
+    return block.table == CacheBlock::kStates ? reinterpret_cast<std::byte*>(pages_.states(block.index))
+                                              : pages_.address(block.table, block.index);
+  }
+
+  // Starts a copy to the host, and returns where that will end.
+  template <typename T>
+  T* fetch(const T* from, int64_t count, T* to) const {
+    if (count > 0)
+      check(driver().cuMemcpyDtoHAsync(to, device_address(from), count * sizeof(T), launcher_.stream()),
+            "return its results");
+    return to + count;
   }
 
   void clear(const Memory& memory) const {
@@ -210,9 +234,7 @@ class CudaBackend : public Backend {
 
   void take_times(const Step& step, const PassShape& shape, const Plan& plan) {
     std::vector<uint64_t> times(plan.launches.size());
-    check(driver().cuMemcpyDtoHAsync(times.data(), device_address(stamps()), times.size() * sizeof(uint64_t),
-                                     launcher_.stream()),
-          "return its times");
+    fetch(stamps(), times.size(), times.data());
     launcher_.wait();
     add_to_profile(*profile_, program_, step, shape, std::span(plan.launches).first(times.size() - 1), times);
   }
@@ -236,6 +258,21 @@ std::string probe() {
   const Gpu& gpu = first_gpu();
   return formatted("{}, {}, sm_{}, NVRTC {}", gpu.name, formatted_bytes(gpu.memory_bytes), gpu.target.architecture,
                    make_compiler(gpu).version());
+}
+
+// Cards differ little in what they need, so this plans for an H100.
+Footprint footprint(const Graph& graph, const BackendOptions& options) {
+  const Program program(graph, {.architecture = 90, .processors = 132, .shared_bytes = 227 << 10}, options.cache_type);
+  const int64_t workspace =
+      plan_pass(program, usual_shapes(std::min(kStepRows, options.context)).back(), {}).workspace_bytes;
+  return {.step_rows = kStepRows,
+          .weights = program.weights.bytes(),
+          .scratch = workspace + workspace / 8 + kDriverReserveBytes + kContextBytes};
+}
+
+int64_t free_bytes() {
+  enter_context();
+  return free_memory_bytes() + kContextBytes;
 }
 
 std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options) {

@@ -7,6 +7,12 @@
 namespace ingot::cuda {
 
 std::string probe();
+// Needs no GPU.
+Footprint footprint(const Graph& graph, const BackendOptions& options);
+
+// What a backend may take, as its footprint counts it.
+int64_t free_bytes();
+
 std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options);
 
 }  // namespace ingot::cuda

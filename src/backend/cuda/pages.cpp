@@ -46,12 +46,10 @@ Pages::Pages(const PageLayout& layout) {
   add(layout.state_bytes);
 }
 
-float* Pages::states(int sequence) {
-  return tables_.back().page_bytes == 0 ? nullptr : reinterpret_cast<float*>(address(tables_.size() - 1, sequence));
-}
+float* Pages::states(int sequence) { return reinterpret_cast<float*>(address(tables_.size() - 1, sequence)); }
 
 std::byte* Pages::address(int table, PageId page) {
-  if (page == kNoPage) return nullptr;
+  if (page == kNoPage || tables_[table].page_bytes == 0) return nullptr;
   auto& [page_bytes, slab_pages, slabs] = tables_[table];
   const size_t slab = page / slab_pages;
   if (slab >= slabs.size()) slabs.resize(slab + 1);

@@ -160,6 +160,7 @@ Plan Planner::plan() && {
   }
   node_ = nullptr;
   plan_.output = values_[graph.output];
+  if (graph.hidden) plan_.hidden = values_[*graph.hidden];
   if (shape.draws > 0) plan_draws();
   return std::move(plan_);
 }
@@ -192,7 +193,11 @@ std::vector<PassShape> usual_shapes(int longest_prompt) {
     return PassShape{
         .kind = Run::Kind::kPrompt, .rows = rows, .outputs = 1, .query_tiles = ceil_div(rows, kPromptTileRows)};
   };
-  return {{.rows = 1, .outputs = 1, .draws = 1}, {.rows = 1, .spans = 4}, prompt(2), prompt(longest_prompt)};
+  return {{.rows = 1, .outputs = 1, .draws = 1},
+          {.rows = 1, .spans = 4},
+          {.rows = 2, .outputs = 2, .draws = 2},
+          prompt(2),
+          prompt(longest_prompt)};
 }
 
 Plan plan_pass(const Program& program, const PassShape& shape, const Addresses& addresses) {

@@ -61,7 +61,7 @@ Launch make_launch(const Kernel& kernel, const Geometry& geometry, const Argumen
 
 struct Plan {
   std::vector<Launch> launches;
-  const float* output = nullptr;
+  const float *output = nullptr, *hidden = nullptr;
   // What it needs at the Addresses. A plan that was made with less is good only for these figures and its kernels.
   int64_t workspace_bytes = 0;
   int64_t arrival_bytes = 0;

@@ -72,16 +72,8 @@ Weights::Weights(const Graph& graph) : graph_(graph), places_(graph.weights.size
 int64_t Weights::take(int64_t bytes) { return std::exchange(bytes_, bytes_ + aligned(bytes)); }
 
 void Weights::add(const Op& op) {
-  const auto add_matrices = [&](std::span<const Linear::Segment> segments) {
-    for (const Linear::Segment& segment : segments) places_[segment.weight].is_matrix = true;
-  };
+  for (const WeightId id : matrices_of(op)) places_[id].is_matrix = true;
   std::visit(Overloaded{[&](const Embed& embed) { places_[embed.table].is_matrix = true; },
-                        [&](const HeadLinear& linear) { places_[linear.weight].is_matrix = true; },
-                        [&](const Linear& linear) { add_matrices(linear.segments); },
-                        [&](const Experts& experts) {
-                          add_matrices(experts.up);
-                          add_matrices({&experts.down, 1});
-                        },
                         [&](const Gather& gather) { gathers_[&gather] = take(std::span(gather.columns).size_bytes()); },
                         [&](const Rope& rope) { add_rotation(rope.rotation); },
                         [&](const Attention& attention) {

@@ -6,7 +6,6 @@
 #include "backend/reference/general_attention.h"
 #include "backend/reference/recurrences.h"
 #include "backend/reference/row_ops.h"
-#include "base/memory.h"
 #include "base/overloaded.h"
 #include "graph/buffers.h"
 
@@ -20,7 +19,7 @@ class ReferenceBackend final : public HostBackend {
         graph_(std::move(graph)),
         plan_(plan_buffers(graph_)),
         buffers_(plan_.buffers.size()),
-        traits_{.description = probe(), .step_rows = 128, .free_bytes = available_memory_bytes()} {
+        traits_{.description = probe()} {
     for (const CacheSlot& slot : graph_.caches) caches_.emplace_back(slot, options.cache_type);
     for (const int64_t size : graph_.states) states_.emplace_back(size);
   }
@@ -50,6 +49,11 @@ class ReferenceBackend final : public HostBackend {
     return buffer(graph_.output).values();
   }
 
+  std::vector<float> hidden(const Step& /*step*/) override {
+    const std::span<const float> values = graph_.hidden ? buffer(*graph_.hidden).values() : std::span<const float>();
+    return {values.begin(), values.end()};
+  }
+
   Matrix& buffer(ValueId value) { return buffers_[plan_.buffer_of[value]]; }
 
   Graph graph_;
@@ -63,6 +67,12 @@ class ReferenceBackend final : public HostBackend {
 }  // namespace
 
 std::string probe() { return "plain f32 loops on one thread, to check the others against"; }
+
+Footprint footprint(const Graph& graph, const BackendOptions& /*options*/) {
+  Footprint footprint{.step_rows = 128};
+  for (const Tensor& weight : graph.weights) footprint.weights += weight.bytes();
+  return footprint;
+}
 
 std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options) {
   return std::make_unique<ReferenceBackend>(std::move(graph), options);

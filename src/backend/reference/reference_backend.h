@@ -8,6 +8,8 @@
 namespace ingot::reference {
 
 std::string probe();
+Footprint footprint(const Graph& graph, const BackendOptions& options);
+
 std::unique_ptr<Backend> open(Graph graph, const BackendOptions& options);
 
 }  // namespace ingot::reference

@@ -27,7 +27,8 @@ class CachedHead {
  public:
   CachedHead(u8* const* pages, i64 layer_offset, int head)
       : pages_(pages),
-        offset_(layer_offset + i64{head} * kPageTokens * (kPaddedKey + (kOnlyKeys ? 0 : kPaddedValue)) * sizeof(Element)) {}
+        offset_(layer_offset +
+                i64{head} * kPageTokens * (kPaddedKey + (kOnlyKeys ? 0 : kPaddedValue)) * sizeof(Element)) {}
   CachedHead(const AttentionArguments& arguments, const RowData& row, int head)
       : CachedHead(pages_of(arguments, row, kPageTable), arguments.page_offset, head) {}
 
