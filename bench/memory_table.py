@@ -23,7 +23,7 @@ import shape_model
 ROOT = Path(__file__).resolve().parents[1]
 SMALL, LARGER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
 CHAT = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
-SHAPES = {"qwen3-0.6b": 28, "qwen3.5-0.8b": 24, "qwen3-30b-a3b": 8}  # and the layers kept
+SHAPES = {"qwen3-0.6b": 28, "llama-3.2-1b": 16, "qwen3.5-0.8b": 24, "qwen3-30b-a3b": 8}  # and the layers kept
 
 
 def output(*command: object, text: str | None = None) -> str:
@@ -130,8 +130,8 @@ def caches(folder: Path, text: Path | None) -> None:
         print(f"| {kind} | {divergences.mean():.2g} | {divergences[-1000:].mean():.2g} |", flush=True)
 
 
-def write_adapter(model: Path, path: Path, rank: int = 16) -> Path:
-    writer = gguf.GGUFWriter(path, "qwen3")
+def write_adapter(model: Path, family: str, path: Path, rank: int = 16) -> Path:
+    writer = gguf.GGUFWriter(path, family)
     writer.add_type("adapter")
     writer.add_string("adapter.type", "lora")
     writer.add_float32("adapter.lora.alpha", rank)
@@ -149,15 +149,16 @@ def write_adapter(model: Path, path: Path, rank: int = 16) -> Path:
 
 
 def adapters(folder: Path, _: Path | None) -> None:
-    model = shape(folder, "qwen3-0.6b")
-    four = [f"--lora={write_adapter(model, folder / f'adapter{index}.gguf')}" for index in range(4)]
-    work = ["bench", model, "--prompt", 0, "--generate", 8, "--sequences", 4, "--mix-adapters", "--json"]
-    for options in [[], four] * 3:
-        print(len(options), "adapters:", ingot(*work, *options)[0]["decode_tokens_per_second"])
+    for name in ("qwen3-0.6b", "llama-3.2-1b"):
+        model, family = shape(folder, name), shape_model.SHAPES[name].arch
+        four = [f"--lora={write_adapter(model, family, folder / f'adapter{index}.gguf')}" for index in range(4)]
+        work = ["bench", model, "--prompt", 0, "--generate", 8, "--sequences", 4, "--mix-adapters", "--json"]
+        for options in [[], four] * 3:
+            print(name, len(options), "adapters:", ingot(*work, *options)[0]["decode_tokens_per_second"])
 
 
 def fit(folder: Path, _: Path | None) -> None:
-    for name in SHAPES:
+    for name in ("qwen3-0.6b", "qwen3.5-0.8b", "qwen3-30b-a3b"):
         model = shape(folder, name)
         for cap in ([], ["--memory", f"{model.stat().st_size / 2e6}MB"]):
             options = [model, "--context", 512, "--json", *cap]

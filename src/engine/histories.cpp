@@ -118,9 +118,10 @@ int Histories::take_sequence() {
 
 void Histories::note_submitted(History& history) {
   history.unsubmitted = History::kNever;
-  if (history.fed != history.next_snapshot()) return;
-  history.snapshots.erase(history.snapshots.begin());
-  if (!has_sequence()) return;
+  // A run may pass a point, if its rows cannot be parted there.
+  const bool is_due = std::ranges::count(history.snapshots, history.fed) > 0;
+  std::erase_if(history.snapshots, [&](int point) { return point <= history.fed; });
+  if (!is_due || !has_sequence()) return;
   History& copy = branch(&history, history.fed, history.tokens, history.scope);
   copy.is_snapshot = true;
   make_idle(copy);
