@@ -60,7 +60,7 @@ def write_with_head(model, head, path):
             vocabulary = byte_tokenizer().get_vocab()
             writer.add_tokenizer_model("gpt2")
             writer.add_tokenizer_pre("qwen2")
-            writer.add_token_list(sorted(vocabulary, key=vocabulary.get) + ["ĀĀ"])
+            writer.add_token_list([*sorted(vocabulary, key=vocabulary.get), "ĀĀ"])
             writer.add_token_merges(["Ā Ā"])
 
         def tensors(self):
