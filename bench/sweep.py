@@ -57,7 +57,7 @@ def family_cells(args: argparse.Namespace, family: str, width: int, folder: Path
     sizes |= {"num_key_value_heads": heads // (1 if family in ("deepseek_v3", "gpt_neox") else 4), "eos_token_id": 2}
     config = AutoConfig.for_model(family, **sizes | FAMILIES[family])
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
+        model = AutoModelForCausalLM.from_config(config)
     model = model.bfloat16().to_empty(device="cpu")
     model.tie_weights()
     pool = (0.02 * torch.randn(100_003)).bfloat16()
