@@ -138,7 +138,8 @@ void ColdStore::write(const Entry& entry) try {
   file.commit();
   std::error_code ignored;
   fs::last_write_time(path_of(entry.key), entry.time, ignored);
-  if ((untrimmed_bytes_ += entry.block->size()) < options_.disk_bytes / 16) return;
+  untrimmed_bytes_ += entry.block->size();
+  if (untrimmed_bytes_ < options_.disk_bytes / 16) return;
   untrimmed_bytes_ = 0;
   trim_folder();
 } catch (const std::exception& error) {

@@ -50,11 +50,9 @@ History* Histories::open(std::vector<Token> tokens, const Scope& scope, int reus
   if (parent != nullptr && length > parent->unsubmitted) return nullptr;
   std::vector<int> snapshots = snapshot_points(std::span(tokens).first(prompt_length), scope, length);
   if (parent != nullptr) touch(*parent);
-  if (takes_over) {
-    pages_.truncate(parent->pages, length);
-    *parent = {parent->sequence, scope, std::move(tokens), length, std::move(parent->pages)};
-  }
-  History& history = takes_over ? *parent : branch(parent, length, std::move(tokens), scope);
+  History& history = takes_over ? *parent : branch(parent, length, {}, scope);
+  pages_.truncate(history.pages, length);
+  history = {history.sequence, scope, std::move(tokens), length, std::move(history.pages)};
   history.snapshots = std::move(snapshots);
   return &history;
 }

@@ -1,6 +1,7 @@
 #include "engine/model_drafter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/stopwatch.h"
 
@@ -65,7 +66,7 @@ class ModelDrafter final : public Drafter {
     }
     const double seconds = rounds_ < kFreeRounds ? 0 : model_->draft_seconds;
     int count = 0;
-    for (float chance = acceptance_.chance(); budget.take(chance, seconds); chance *= acceptance_.chance()) ++count;
+    while (budget.take(std::pow(acceptance_.chance(), count + 1), seconds)) ++count;
     return count > 0 && tokens.size() + count <= model_->context ? count : 0;
   }
 

@@ -1,5 +1,6 @@
 // Whatever the engine does with pages, batches, drafts and cached tokens, a request gets what it would get alone.
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <fstream>
 #include <random>
@@ -235,7 +236,7 @@ TEST(Speculation, DraftsShortenWithTheirChanceTheirCostAndTheLoad) {
   const auto drafts = [](float acceptance, const StepCosts& costs, int sequences) {
     DraftBudget budget(costs, sequences, 7);
     int count = 0;
-    for (float chance = acceptance; budget.take(chance); chance *= acceptance) ++count;
+    while (budget.take(std::pow(acceptance, count + 1))) ++count;
     return count;
   };
   EXPECT_EQ(drafts(0.99F, {0.25F}, 1), 7);
