@@ -6,6 +6,22 @@
 #include "engine/engine.h"
 
 namespace ingot {
+namespace {
+
+// The jobs with a prompt to read, oldest first. If the oldest has many steps to go, a far shorter one comes second and
+// `shared` is set: the two then halve each step, so that a long prompt does not hold up every newcomer.
+template <typename Jobs>
+std::vector<typename Jobs::value_type> prompts_in_turn(const Jobs& jobs, int rows, bool& shared) {
+  const auto left = [](const auto& job) { return job->known() - (job->history == nullptr ? 0 : job->history->fed); };
+  std::vector<typename Jobs::value_type> prompts;
+  std::ranges::copy_if(jobs, std::back_inserter(prompts), [&](const auto& job) { return left(job) > 0; });
+  const auto shortest = std::ranges::min_element(prompts, {}, left);
+  shared = prompts.size() > 1 && left(prompts[0]) > 2 * std::max(rows, left(*shortest));
+  if (shared) std::rotate(prompts.begin() + 1, shortest, shortest + 1);
+  return prompts;
+}
+
+}  // namespace
 
 std::array<int32_t, 4> Engine::Job::positions(int32_t index) const {
   const int given = request.positions.size();
@@ -23,8 +39,10 @@ Engine::Batch Engine::schedule() {
   // While answers stream, prompts take smaller chunks, so that a long one does not stall them.
   const int generated_rows = batch.step.rows.size();
   const int most_rows = generated_rows + (generated_rows > 0 ? std::max(1, limits_.step_rows / 4) : limits_.step_rows);
-  for (const std::shared_ptr<Job>& job : jobs_) {
-    const int rows = most_rows - batch.step.rows.size();
+  bool shared = false;
+  for (const std::shared_ptr<Job>& job : prompts_in_turn(jobs_, most_rows - generated_rows, shared)) {
+    int rows = most_rows - batch.step.rows.size();
+    if (std::exchange(shared, false)) rows -= rows / 2;
     if (rows <= 0 || short_of_pages || (job->history == nullptr && !admit(*job, rows))) break;
     if (job->history->fed >= job->known()) continue;
     // One row a step is how users ask to see what decoding computes.

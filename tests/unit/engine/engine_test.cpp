@@ -37,6 +37,18 @@ TEST(Engine, PromptsThatArriveTogetherComputeWhatTheyShareOnce) {
   EXPECT_EQ(ask_and_wait(*engine, request).outcome->cached_tokens, 128);
 }
 
+TEST(Engine, AShortPromptIsAnsweredWhileAnOlderLongOneIsRead) {
+  const auto engine = open_engine(tiny_model(0), {.device = "cpu", .threads = 1, .step_rows = 32});
+  Answer older, newer;
+  ask(*engine, {.prompt = std::vector<Token>(390, 3), .max_tokens = 1}, older);
+  ask(*engine, {.prompt = {1, 2}, .max_tokens = 1}, newer);
+  engine->step();
+  EXPECT_EQ(newer.tokens.size(), 1);
+  EXPECT_FALSE(older.outcome);
+  while (engine->busy()) engine->step();
+  EXPECT_EQ(older.tokens.size(), 1);
+}
+
 TEST(Engine, AnAnswerEndsWhereTheContextDoes) {
   const auto engine = open_engine(tiny_model(0), {.device = "reference", .context = 10});
   const Answer answer = ask_and_wait(*engine, {.prompt = {1, 2, 3}, .sampling = {.bias = {{5, 1000}}}});
