@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time Ingot's CPU backend against a peer's llama-bench, and print the medians as a Markdown table.
 
-    compare_cpu.py PEER/bin/llama-bench [--only llama-3.2-1b] [--rounds 3]
+    compare_cpu.py PEER/bin/llama-bench [--only llama-3.2-1b] [--rounds 3] [--chart docs/cpu.svg]
 
 The engines take turns on the same files, so that a noisy machine slows both. The files come from
 shape_model.py, and are written to --shapes if they are not there. The peer runs with flash
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 BENCH = Path(__file__).parent
+CHART_STYLE = 'font-family="sans-serif" font-size="13" fill="#222"'
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,26 @@ class Peer:
         return float(output_of(self.program, "-m", model, *options)[0]["avg_ts"])
 
 
+def chart(ratios: dict[str, float]) -> str:
+    """An SVG with a bar for each ratio, and a line where the engines are equal."""
+    left, unit, pitch = 250, 140, 24
+    height = pitch * (len(ratios) + 2)
+    parts = ['<rect width="100%" height="100%" fill="white"/>']
+    for row, (title, ratio) in enumerate(ratios.items(), 1):
+        y, width = pitch * row, round(unit * ratio)
+        parts += [
+            f'<text x="{left - 8}" y="{y}" text-anchor="end">{title}</text>',
+            f'<rect x="{left}" y="{y - 13}" width="{width}" height="17" fill="#c9762b"/>',
+            f'<text x="{left + width + 6}" y="{y}">{ratio:.2f}x</text>',
+        ]
+    parts += [
+        f'<path d="M{left + unit} 6V{height - pitch - 10}" stroke="#222" stroke-dasharray="4 3"/>',
+        f'<text x="{left + unit}" y="{height - 16}" text-anchor="middle">the peer</text>',
+    ]
+    size = f'width="{left + round(unit * max(ratios.values())) + 60}" height="{height}"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size} {CHART_STYLE}>', *parts, "</svg>\n"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peer", type=Path, help="the peer's llama-bench")
@@ -102,7 +123,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="run the rows whose titles end with one of these")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--chart", type=Path, help="also draw the ratios, as an SVG")
     arguments = parser.parse_args()
+    ratios = {}
     peer = Peer.at(arguments.peer)
 
     print("| Work | Ingot, tokens/s | Peer, tokens/s | Ratio |\n|---|---|---|---|")
@@ -116,7 +139,10 @@ def main() -> None:
             for _ in range(arguments.rounds)
         ]
         ours, *theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-        print(f"| {work.title} | {ours:.1f} | {max(theirs):.1f} | {ours / max(theirs):.2f}x |", flush=True)
+        ratios[work.title] = ours / max(theirs)
+        print(f"| {work.title} | {ours:.1f} | {max(theirs):.1f} | {ratios[work.title]:.2f}x |", flush=True)
+    if arguments.chart:
+        arguments.chart.write_text(chart(ratios))
 
 
 if __name__ == "__main__":
