@@ -87,7 +87,7 @@ TEST(MemoryPlan, AGpuTakesAsManyLayersAsItCanHold) {
   const MemoryPlan plan = plan_memory(model, options, {enough - weights / 2, int64_t{1} << 30});
   EXPECT_GT(plan.host.weights, weights / 10);
   EXPECT_LT(plan.host.weights, weights / 2);
-  EXPECT_NEAR(plan.device.weights + plan.host.weights, weights, weights / 20);
+  EXPECT_NEAR(plan.device.weights + plan.host.weights, weights, weights * 0.05);
 }
 
 TEST(MemoryPlan, FreeMemoryIsTheLeastOfTheMachinesAndItsControlGroups) {
