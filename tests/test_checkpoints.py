@@ -14,16 +14,21 @@ MATRICES = [f"blk.0.{name}" for name in ("attn_q", "attn_k", "attn_v", "attn_out
 # Where a block keeps its f16 scales. All its other bytes may take any value.
 SCALE_OFFSETS = {Type.Q8_0: [0], Type.Q4_0: [0], Type.Q5_0: [0], Type.Q4_K: [0, 2], Type.Q5_K: [0, 2], Type.Q6_K: [208]}
 SCALE_OFFSETS |= {Type.Q4_1: [0, 2], Type.Q5_1: [0, 2], Type.Q2_K: [80, 82], Type.Q3_K: [108]}
-SCALE_OFFSETS |= {Type.IQ4_NL: [0], Type.IQ4_XS: [0]}
+SCALE_OFFSETS |= {kind: [0] for kind in Type if kind.name.startswith("IQ")}
+SCALE_OFFSETS |= {Type.TQ1_0: [52], Type.TQ2_0: [64], Type.IQ1_M: [], Type.NVFP4: []}
 
 
 def random_matrix(random, rows, kind):
-    if kind not in SCALE_OFFSETS:
+    if kind in (Type.F32, Type.F16, Type.BF16, Type.MXFP4):
         return gguf.quantize(random.normal(0, 0.1, (rows, WIDTH)).astype(np.float32), kind)
     values, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = random.integers(0, 256, (rows * WIDTH // values, size), dtype=np.uint8)
-    for offset in SCALE_OFFSETS[kind]:
+    for offset in SCALE_OFFSETS.get(kind, []):
         blocks[:, offset : offset + 2] = random.normal(0, 1e-4, (len(blocks), 1)).astype(np.float16).view(np.uint8)
+    if kind == Type.IQ1_M:
+        blocks[:, 55] &= 0x9F  # the top of its scale's exponent
+    if kind == Type.NVFP4:
+        blocks[:, :4] &= 0x1F
     return blocks.reshape(rows, -1)
 
 
@@ -82,7 +87,7 @@ def test_alignment_and_splitting_change_nothing(tmp_path, logits):
 def test_a_gguf_that_cannot_be_used_says_why(tmp_path):
     path = tmp_path / "model.gguf"
     assert "big-endian" in refusal("inspect", write_llama(path, endianess=gguf.GGUFEndian.BIG))
-    assert "TQ1_0" in refusal("inspect", write_llama(path, Type.TQ1_0))
+    assert "Q8_K" in refusal("inspect", write_llama(path, Type.Q8_K))
     whole = write_llama(path).read_bytes()
     for data, cause in [
         (whole[:-1], "truncated"),

@@ -6,6 +6,9 @@
 #include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_path.h"
+#include "checkpoint/packed_tensors.h"
+#include "convert/matrices.h"
+#include "convert/plan.h"
 #include "model/adapters.h"
 
 namespace ingot {
@@ -16,7 +19,9 @@ namespace fs = std::filesystem;
 // Of the files that decide what a model computes.
 std::string versions_of(const fs::path& model, const ModelOptions& options) {
   std::string versions = program_version() + file_version(model).digest;
-  if (options.architecture) versions += file_version(*options.architecture).digest;
+  for (const auto& file : {options.architecture, options.overlay, options.recipe.calibration_text})
+    versions += "\n" + (file ? file_version(*file).digest : "");
+  versions += formatted("\n{} {}", options.recipe.type, joined(options.recipe.overrides));
   for (const AdapterOption& adapter : options.adapters) {
     versions += "\n" + file_version(adapter.path).digest;
     versions += file_version(adapter.path.parent_path() / "adapter_config.json").digest;
@@ -45,14 +50,33 @@ void require_same_tokens(const Tokenizer& own, const Tokenizer& other) {
 
 }  // namespace
 
+Checkpoint open_model_checkpoint(const std::string& name, const ModelOptions& options) {
+  Checkpoint checkpoint = open_checkpoint(resolve_model(name, Checkpoint::Parts::kAll, options.engine.on_progress));
+  if (options.overlay) apply_overlay(checkpoint, *options.overlay);
+  return checkpoint;
+}
+
+std::string checked_fingerprint(const Blueprint& blueprint, const ModelOptions& options) {
+  std::string found = fingerprint(blueprint, options.engine);
+  if (options.expected_fingerprint.value_or(found) != found) {
+    fail("the model's fingerprint is {}, but --expect is {}", found, *options.expected_fingerprint);
+  }
+  return found;
+}
+
 Model::Model(const std::string& name, ModelOptions options) : options_(std::move(options)) {
   options_.engine.device = choose_device(options_.engine.device);  // a wrong one is refused before any download
+  const Recipe& recipe = options_.recipe;
+  if (!recipe.type.empty()) validate(recipe);
+  if (recipe.type.empty() && (recipe.calibration_text || !recipe.overrides.empty()))
+    fail("--calibrate and --override need --quantize");
   const std::filesystem::path path = resolve_model(name, Checkpoint::Parts::kAll, options_.engine.on_progress);
   ColdCacheOptions& cold = options_.engine.cold_cache;
   if (cold.folder) cold.identity = versions_of(path, options_);
-  checkpoint_ = std::make_shared<const Checkpoint>(open_checkpoint(path));
+  checkpoint_ = std::make_shared<const Checkpoint>(open_model_checkpoint(path.string(), options_));
   blueprint_ = compile_blueprint(*checkpoint_, options_.architecture,
                                  options_.draft == kOwnHead ? Role::kWithHead : Role::kAlone);
+  if (!recipe.type.empty()) quantize(blueprint_, *checkpoint_, recipe, options_.engine);
   std::vector<Adapter> adapters;
   for (const AdapterOption& option : options_.adapters) {
     if (option.by_default) options_.engine.adapters.push_back({static_cast<int>(adapters.size()), option.scale});
@@ -60,6 +84,7 @@ Model::Model(const std::string& name, ModelOptions options) : options_(std::move
   }
   require_between("the count of stacked adapters", options_.engine.adapters.size(), 0, kMaxStackedAdapters);
   add_adapters(blueprint_, adapters);
+  if (options_.expected_fingerprint) checked_fingerprint(blueprint_, options_);
   // Again, so that a file that changed while it was being opened is like neither of its versions.
   if (cold.folder) cold.identity += versions_of(path, options_) + sample_of(*checkpoint_);
   if (const std::optional<std::string>& draft = options_.draft)

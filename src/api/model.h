@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "convert/recipe.h"
 #include "engine/open_engine.h"
 #include "text/chat/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
@@ -29,7 +30,16 @@ struct ModelOptions {
   std::optional<std::filesystem::path> chat_template;  // a Jinja file, in place of the model's
   std::vector<AdapterOption> adapters;                 // requests number them in this order
   std::optional<std::string> draft;                    // the name of a smaller model to draft with, or kOwnHead
+  Recipe recipe;                                       // for quantising at load
+  std::optional<std::filesystem::path> overlay;        // DWQ matrices, in place of a GGUF's
+  std::optional<std::string> expected_fingerprint;     // any other model is refused
 };
+
+// Downloads what is needed, and applies the overlay.
+Checkpoint open_model_checkpoint(const std::string& name, const ModelOptions& options);
+
+// See convert/plan.h. Throws if the options expect another.
+std::string checked_fingerprint(const Blueprint& blueprint, const ModelOptions& options);
 
 // Opening one downloads what is needed and audits it. The slow part, loading the weights, waits for engine().
 class Model {

@@ -1,6 +1,8 @@
 #include "api/served_model.h"
 
 #include "base/error.h"
+#include "base/json.h"
+#include "convert/plan.h"
 
 namespace ingot {
 
@@ -21,7 +23,29 @@ ServedModel::ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metric
     model_.reset();
   });
   loaded.get();
+  start_fingerprint();
   ++metrics_.loads;
+}
+
+void ServedModel::start_fingerprint() {
+  std::packaged_task<std::string(std::stop_token)> task(
+      [blueprint = model_->blueprint(), options = model_->options()](const std::stop_token& stop) mutable {
+        if (options.expected_fingerprint) return *options.expected_fingerprint;
+        options.engine.threads = 1;
+        try {
+          std::string digest = ingot::fingerprint(std::exchange(blueprint, {}), options.engine, stop);
+          return stop.stop_requested() ? "" : digest;
+        } catch (const Error&) {  // the file has been cut short since it was loaded
+          return std::string();
+        }
+      });
+  fingerprint_ = {task.get_future(), std::chrono::steady_clock::now() + std::chrono::seconds(2)};
+  hasher_ = std::jthread(std::move(task));
+}
+
+Json Fingerprint::value(bool waits) const {
+  const bool is_known = digest.wait_until(waits ? patience : decltype(patience){}) == std::future_status::ready;
+  return is_known && !digest.get().empty() ? Json(digest.get()) : Json();
 }
 
 ServedModel::~ServedModel() {

@@ -14,6 +14,15 @@
 
 namespace ingot {
 
+// Weights are hashed beside the first requests, so that a load takes no longer.
+struct Fingerprint {
+  std::shared_future<std::string> digest;
+  std::chrono::steady_clock::time_point patience;  // until when the end of an answer waits for it
+
+  // Null while it is not known.
+  Json value(bool waits) const;
+};
+
 class ServedModel {
  public:
   // Set to cancel whatever is left of some requests, before the next step.
@@ -32,6 +41,7 @@ class ServedModel {
   int output_width() const { return engine_->limits().output_width; }
   int adapter_count() const { return static_cast<int>(model_->options().adapters.size()); }
   std::shared_ptr<const TokenTrie> token_trie();
+  const Fingerprint& fingerprint() const { return fingerprint_; }
 
   // These throw if the model is for something else.
   void require(Purpose::Task task) const;
@@ -53,6 +63,7 @@ class ServedModel {
   };
 
   void load();
+  void start_fingerprint();
   void serve();
   void take(Batch& batch);
 
@@ -64,6 +75,8 @@ class ServedModel {
   std::optional<Embedder> embedder_;
   std::optional<Reranker> reranker_;
   Engine* engine_ = nullptr;
+  Fingerprint fingerprint_;
+  std::jthread hasher_;
   std::once_flag trie_made_;
   std::shared_ptr<const TokenTrie> trie_;
 

@@ -16,6 +16,12 @@ OutputFile::OutputFile(const std::filesystem::path& path, unsigned permissions) 
   if (!exists(path) || is_regular_file(path)) {
     path_ = weakly_canonical(path);
     draft_ = formatted("{}.{}-{}.partial", path_.string(), getpid(), drafts++);
+    // A file with no name leaves nothing behind, even if the process is killed. Naming it later needs /proc.
+    if (std::filesystem::exists("/proc/self/fd")) {
+      descriptor_ = open(absolute(path_).parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    }
+    nameless_ = descriptor_ >= 0;
+    if (nameless_) return;
   }
   descriptor_ = open((draft_.empty() ? path_ : draft_).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, permissions);
   if (descriptor_ < 0) fail_to_write();
@@ -34,9 +40,16 @@ void OutputFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void OutputFile::flush() {
+  if (!draft_.empty() && fdatasync(descriptor_) != 0) fail_to_write();
+}
+
 void OutputFile::commit() {
   if (draft_.empty()) return;
-  if (fdatasync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) fail_to_write();
+  flush();
+  const std::string self = formatted("/proc/self/fd/{}", descriptor_);
+  if (nameless_ && linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) fail_to_write();
+  if (rename(draft_.c_str(), path_.c_str()) != 0) fail_to_write();
   draft_.clear();
 }
 

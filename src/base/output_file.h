@@ -17,6 +17,8 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::span<const std::byte> bytes);
+  // Waits until the disk has it all, so that files which belong together can fail before any is committed.
+  void flush();
   // Puts the file in its place. Without this, nothing is left.
   void commit();
 
@@ -26,6 +28,7 @@ class OutputFile {
   std::filesystem::path path_;
   std::filesystem::path draft_;  // empty for a pipe or a device, which is written directly
   int descriptor_ = -1;
+  bool nameless_ = false;  // it becomes draft_ only as it is committed
 };
 
 }  // namespace ingot

@@ -1,10 +1,12 @@
 #include "base/sha256.h"
 
+#include <algorithm>
 #include <array>
 
 #include <openssl/evp.h>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace ingot {
 namespace {
@@ -28,6 +30,23 @@ std::string Hasher::finish() {
   std::string text;
   for (unsigned i = 0; i < size; ++i) text += formatted("{:02x}", digest[i]);
   return text;
+}
+
+std::string sha256(std::string_view bytes) {
+  Hasher hasher;
+  hasher.add(bytes);
+  return hasher.finish();
+}
+
+std::string sha256(const File& file, int64_t offset, int64_t size, const std::stop_token& stop) {
+  Hasher hasher;
+  std::string bytes;
+  for (int64_t done = 0; done < size && !stop.stop_requested(); done += bytes.size()) {
+    bytes.resize(std::min<int64_t>(size - done, 1 << 18));
+    file.read(offset + done, std::as_writable_bytes(std::span(bytes)));
+    hasher.add(bytes);
+  }
+  return hasher.finish();
 }
 
 }  // namespace ingot

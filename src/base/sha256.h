@@ -1,13 +1,17 @@
 // SHA-256, and SHA-1, by which Git names the small files of a repository.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
 struct evp_md_ctx_st;
 
 namespace ingot {
+
+class File;
 
 class Hasher {
  public:
@@ -21,5 +25,9 @@ class Hasher {
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
+
+std::string sha256(std::string_view bytes);
+// Of part of a file. After a stop is requested, the result means nothing.
+std::string sha256(const File& file, int64_t offset, int64_t size, const std::stop_token& stop = {});
 
 }  // namespace ingot

@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "checkpoint/gguf.h"
 #include "checkpoint/gguf_names.h"
+#include "checkpoint/packed_tensors.h"
+#include "checkpoint/rdrr.h"
 #include "checkpoint/safetensors.h"
 
 namespace ingot {
@@ -63,6 +65,7 @@ Checkpoint open_folder(const fs::path& folder, const fs::path& named, Checkpoint
   }
   if (checkpoint.config.is_null()) checkpoint.config = Json::object();
   if (!checkpoint.config.is_object()) fail("{} must hold a JSON object", (folder / "config.json").string());
+  join_packed_tensors(checkpoint);
   return checkpoint;
 }
 
@@ -104,6 +107,8 @@ Checkpoint open_checkpoint(const fs::path& path, Checkpoint::Parts parts) {
     if (start == "PK\x03\x04" || start.starts_with("\x80\x02")) refuse_pickle(path);
     return open_gguf(path, parts);
   }
+  if (fs::exists(path / kRdrrManifest) && files_ending(path, {".safetensors", ".gguf"}).empty())
+    return open_rdrr(path, parts);
   const auto ggufs = files_ending(path, {".gguf"});
   if (ggufs.empty() || !files_ending(path, {".safetensors"}).empty()) return open_folder(path, path, parts);
   if (ggufs.size() > 1) fail("{} holds several GGUF files, so name one: {}", path.string(), joined(ggufs));

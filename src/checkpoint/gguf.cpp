@@ -71,6 +71,16 @@ class Shard {
 
   Json& metadata() { return metadata_; }
 
+  std::vector<GgufEntry> entries() const {
+    std::vector<GgufEntry> entries;
+    for (const auto& [key, value] : metadata_.items()) {
+      const auto [start, size] = places_[entries.size()];
+      entries.push_back({key, std::string(size, '\0')});
+      file_->read(start, std::as_writable_bytes(std::span(entries.back().value)));
+    }
+    return entries;
+  }
+
   int64_t count(std::string_view key, int64_t otherwise) const {
     const Json* value = find_member(metadata_, key);
     if (value == nullptr) return otherwise;
@@ -91,7 +101,7 @@ class Shard {
   }
 
  private:
-  enum ValueType : uint32_t { kU8, kI8, kU16, kI16, kU32, kI32, kFloat, kBool, kString, kArray, kU64, kI64, kDouble };
+  using enum GgufValue;
 
   void read_version() {
     if (cursor_.number<std::array<char, 4>>() != std::array{'G', 'G', 'U', 'F'}) {
@@ -111,13 +121,15 @@ class Shard {
     while (members.size() < count) {
       const std::string key = cursor_.string();
       if (metadata_.contains(key)) fail("the metadata key {:.100} appears twice", key);
+      const int64_t start = cursor_.position();
       members.emplace_back(key, within(key.substr(0, 100), [&] { return read_value(cursor_.number<uint32_t>(), 0); }));
+      places_.emplace_back(start, cursor_.position() - start);
     }
   }
 
   Json read_value(uint32_t type, int depth) {
     // clang-format off
-    switch (type) {
+    switch (static_cast<GgufValue>(type)) {
       case kU8: return cursor_.number<uint8_t>();
       case kI8: return cursor_.number<int8_t>();
       case kU16: return cursor_.number<uint16_t>();
@@ -140,7 +152,7 @@ class Shard {
     if (depth > kMaxJsonDepth) fail("arrays are nested more than {} deep", kMaxJsonDepth);
     const auto type = cursor_.number<uint32_t>();
     const auto count = cursor_.number<uint64_t>();
-    cursor_.expect(count, type == kString ? 8 : 1, "array items");
+    cursor_.expect(count, static_cast<GgufValue>(type) == kString ? 8 : 1, "array items");
     array_items_ += count;
     if (array_items_ > kMaxGgufArrayItems) fail("the metadata's arrays have more than {} items", kMaxGgufArrayItems);
     Json::array_t items;
@@ -172,6 +184,7 @@ class Shard {
   std::shared_ptr<const File> file_;
   Cursor cursor_;
   Json metadata_ = Json::object();
+  std::vector<std::pair<int64_t, int64_t>> places_;  // of each value of the metadata: its offset and size
   uint64_t tensor_count_ = 0;
   int64_t array_items_ = 0;
 };
@@ -206,6 +219,8 @@ Checkpoint open_split(const std::filesystem::path& path, int64_t count, Checkpoi
 }
 
 }  // namespace
+
+std::vector<GgufEntry> read_gguf_entries(const std::filesystem::path& path) { return Shard(path).entries(); }
 
 Checkpoint open_gguf(const std::filesystem::path& path, Checkpoint::Parts parts) {
   Shard shard(path);

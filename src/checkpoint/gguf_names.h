@@ -12,6 +12,23 @@ namespace ingot {
 
 // Nothing for an id that GGML has not given out, or has withdrawn.
 std::optional<FileType> ggml_type(uint32_t id);
+std::optional<uint32_t> ggml_type_id(std::string_view name);
+
+enum class GgufValue : uint32_t {
+  kU8,
+  kI8,
+  kU16,
+  kI16,
+  kU32,
+  kI32,
+  kFloat,
+  kBool,
+  kString,
+  kArray,
+  kU64,
+  kI64,
+  kDouble
+};
 
 // "model-00002-of-00003.gguf"
 struct ShardName {

@@ -119,6 +119,20 @@ Tensors read_safetensors(const std::filesystem::path& file) {
   });
 }
 
+std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& file) {
+  const auto opened = open_model_file(file);
+  return within(file.string(), [&] {
+    simdjson::dom::parser parser;
+    const auto header = expect<simdjson::dom::object>(parser.parse(read_header(*opened)), "the header");
+    std::map<std::string, std::string> metadata;
+    if (header["__metadata__"].error() != simdjson::SUCCESS) return metadata;
+    for (const auto member : expect<simdjson::dom::object>(header["__metadata__"], "__metadata__")) {
+      metadata.emplace(member.key, expect<std::string_view>(member.value, "__metadata__"));
+    }
+    return metadata;
+  });
+}
+
 std::map<std::string, std::vector<std::string>> read_safetensors_index(const std::filesystem::path& index) {
   const std::string text = open_model_file(index)->read_to_end(kMaxSafetensorsHeaderBytes);
   return within(index.string(), [&] {

@@ -15,6 +15,7 @@ constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
 constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // as in the format's own library
 
 Tensors read_safetensors(const std::filesystem::path& file);
+std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& file);
 
 // The names of the tensors in each shard, by its file name.
 std::map<std::string, std::vector<std::string>> read_safetensors_index(const std::filesystem::path& index);

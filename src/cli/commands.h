@@ -17,6 +17,11 @@ std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> embed_command();
 std::unique_ptr<Command> rerank_command();
 
+// In conversion_commands.cpp.
+std::unique_ptr<Command> convert_command();
+std::unique_ptr<Command> verify_command();
+std::unique_ptr<Command> eval_command();
+
 // Text.
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> template_command();

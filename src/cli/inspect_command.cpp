@@ -60,6 +60,7 @@ class InspectCommand final : public Command {
     std::vector<Argument> own = {
         {"--tensors", &tensors_, "List every tensor"},
         {"--plan", &plan_, "List the fused kernels, in running order"},
+        {"--fingerprint", &fingerprint_, "Hash the weights and the plan, for --expect"},
         {"--json", &json_, "Print one JSON object"},
     };
     std::ranges::copy(forecast_.arguments(), std::back_inserter(own));
@@ -74,8 +75,10 @@ class InspectCommand final : public Command {
     options.engine.device = device;
     Json report = examine(model, plan_);
     report.update(forecast_.make(model.blueprint(), options.engine));
+    if (fingerprint_) report["fingerprint"] = checked_fingerprint(model.blueprint(), model.options());
     if (json_) return print(json_text(report) + "\n");
     std::string text = summary(report);
+    if (fingerprint_) text += formatted("fingerprint {}\n", report["fingerprint"].get<std::string>());
     if (tensors_) {
       text += "\n";
       for (const Json& tensor : report["tensors"]) {
@@ -90,7 +93,7 @@ class InspectCommand final : public Command {
  private:
   ModelArguments model_;
   Forecast forecast_;
-  bool tensors_ = false, plan_ = false, json_ = false;
+  bool tensors_ = false, plan_ = false, fingerprint_ = false, json_ = false;
 };
 
 }  // namespace

@@ -14,6 +14,11 @@ int main(int argc, char** argv) {
   commands.push_back({"inspect", "Show a model's family, tensors, memory and plan", inspect_command()});
   commands.push_back({"devices", "Show the hardware that models can run on", devices_command()});
 
+  // Converting.
+  commands.push_back({"convert", "Write a model as a GGUF, quantised, with a receipt", convert_command()});
+  commands.push_back({"verify", "Check a GGUF against its receipt, and a run against the file", verify_command()});
+  commands.push_back({"eval", "Measure perplexity on a text, and divergence from another model", eval_command()});
+
   // Text.
   commands.push_back({"tokenize", "Print the token ids of a text", tokenize_command()});
   commands.push_back({"template", "Print the prompt that a chat template makes of a request", template_command()});

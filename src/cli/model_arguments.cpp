@@ -50,11 +50,13 @@ int64_t parse_size(std::string_view option, const std::string& text) {
   return static_cast<int64_t>(number * found->second);
 }
 
-std::vector<Argument> ModelArguments::around(const std::vector<Argument>& own) {
+std::vector<Argument> ModelArguments::around(const std::vector<Argument>& own, const std::vector<std::string>& only) {
   std::vector<Argument> all = {
       {"MODEL", &name_, "A GGUF file, a checkpoint folder, or a Hugging Face name: owner/repo[:Q4_K_M]", true}};
   std::ranges::copy(own, std::back_inserter(all));
-  std::ranges::copy(shared(), std::back_inserter(all));
+  std::ranges::copy_if(shared(), std::back_inserter(all), [&](const Argument& option) {
+    return only.empty() || std::ranges::count(only, option.name) > 0;
+  });
   return all;
 }
 
@@ -71,6 +73,11 @@ std::vector<Argument> ModelArguments::shared() {
       {"--cache-memory", &cache_memory_,
        "Host memory for what leaves the device (default: 0; beside a GPU, a quarter)"},
       {"--lora", &adapters_, "A PEFT, MLX or GGUF adapter, as PATH or PATH:SCALE; may be repeated"},
+      {"--quantize", &quantize_, "Quantise at load, to a type that `ingot convert` takes, such as q4_k_m"},
+      {"--calibrate", &calibrate_, "A text like those that the model will meet, which makes quantising more accurate"},
+      {"--override", &overrides_, "A type for some matrices, such as 'blk.*.ffn_down.*=q6_k'; may be repeated"},
+      {"--overlay", &overlay_, "A DWQ file whose matrices replace a GGUF's"},
+      {"--expect", &expect_, "Refuse any model that has another fingerprint"},
       {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},
       {"--architecture", &architecture_, "A model document to use in place of the family's"},
   };
@@ -92,6 +99,10 @@ ModelOptions ModelArguments::options() const {
   if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
   if (memory_) options.engine.memory = parse_size("--memory", *memory_);
   std::ranges::transform(adapters_, std::back_inserter(options.adapters), parse_adapter);
+  if (quantize_ == "") fail("--quantize needs a type");
+  options.recipe = {quantize_.value_or(""), overrides_, calibrate_};
+  options.overlay = overlay_;
+  options.expected_fingerprint = expect_;
   return options;
 }
 

@@ -11,8 +11,8 @@ int64_t parse_size(std::string_view option, const std::string& text);
 
 class ModelArguments {
  public:
-  // MODEL, then a command's own arguments, then the shared options.
-  std::vector<Argument> around(const std::vector<Argument>& own);
+  // MODEL, then a command's own arguments, then the shared options: all of them, or `only` these.
+  std::vector<Argument> around(const std::vector<Argument>& own, const std::vector<std::string>& only = {});
   // The shared options alone.
   std::vector<Argument> shared();
 
@@ -25,7 +25,8 @@ class ModelArguments {
   std::optional<int> threads_, context_;
   std::optional<std::string> cache_type_, memory_, chat_template_, architecture_;
   std::optional<std::string> cache_folder_, cache_disk_, cache_memory_;
-  std::vector<std::string> adapters_;
+  std::optional<std::string> quantize_, calibrate_, overlay_, expect_;
+  std::vector<std::string> adapters_, overrides_;
 };
 
 }  // namespace ingot::cli

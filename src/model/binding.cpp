@@ -46,14 +46,13 @@ std::pair<const Entry*, std::string> find_entry(const std::map<std::string, Entr
   return {};
 }
 
-Tensor restore_rows(const Tensor& tensor, const std::vector<int64_t>& order) {
+// Of the first dimension: row i of the result is row order[i].
+Tensor with_rows(const Tensor& tensor, const std::vector<int64_t>& order) {
   if (tensor.shape.empty() || tensor.shape[0] != order.size()) {
     fail("tensor {} has shape [{}], but {} rows are needed", tensor.name, joined(tensor.shape), order.size());
   }
-  std::vector<int64_t> inverse(order.size());
-  for (size_t row = 0; row < order.size(); ++row) inverse[order[row]] = row;
   const Tensor matrix = reshaped(tensor, {tensor.shape[0], tensor.rows() * tensor.columns() / tensor.shape[0]});
-  return reshaped(select_rows(matrix, inverse), tensor.shape);
+  return reshaped(select_rows(matrix, order), tensor.shape);
 }
 
 Tensor restore(Tensor tensor, const GgufLayout& layout) {
@@ -63,7 +62,9 @@ Tensor restore(Tensor tensor, const GgufLayout& layout) {
     for (float& value : values) value = layout.values == GgufLayout::Values::kPlusOne ? value - 1 : std::log(-value);
     tensor = tensor_from_floats(name, tensor.shape, values);
   }
-  if (!layout.rows.empty()) tensor = restore_rows(tensor, layout.rows);
+  std::vector<int64_t> inverse(layout.rows.size());
+  for (size_t row = 0; row < inverse.size(); ++row) inverse[layout.rows[row]] = row;
+  if (!inverse.empty()) tensor = with_rows(tensor, inverse);
   tensor.name = name;
   return tensor;
 }
@@ -106,6 +107,22 @@ Tensor Binding::bind(const std::string& name) {
   if (!is_gguf_ && tensor.shape.size() > 1 && find_entry(transposed_, name).first) tensor = transposed(tensor);
   sources_.bound[tensor.name] = {name, gguf_name(name), tensor.shape, layout ? layout->rows : std::vector<int64_t>{}};
   return tensor;
+}
+
+Tensor Binding::laid_out_for_gguf(const std::string& name, Tensor tensor, std::vector<std::string>& transforms) const {
+  if (tensor.shape.size() > 1 && find_entry(transposed_, name).first) transforms.emplace_back("transposed");
+  const GgufLayout* layout = find_entry(layouts_, name).first;
+  if (layout == nullptr) return tensor;
+  if (layout->values != GgufLayout::Values::kSame) {
+    const bool adds_one = layout->values == GgufLayout::Values::kPlusOne;
+    std::vector<float> values = tensor.floats();
+    for (float& value : values) value = adds_one ? value + 1 : -std::exp(value);
+    tensor = tensor_from_floats(tensor.name, tensor.shape, values);
+    transforms.emplace_back(adds_one ? "plus one" : "negative exponential");
+  }
+  if (std::ranges::is_sorted(layout->rows)) return tensor;
+  transforms.emplace_back("rows reordered");
+  return with_rows(tensor, layout->rows);
 }
 
 void Binding::audit() const {

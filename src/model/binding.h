@@ -39,12 +39,15 @@ class Binding {
   bool has(const std::string& name) const { return tensors_.contains(stored_name(name)); }
   Tensor bind(const std::string& name);
 
+  std::string gguf_name(const std::string& name) const;
+  // The inverse of binding from a GGUF. Adds what it did to `transforms`.
+  Tensor laid_out_for_gguf(const std::string& name, Tensor tensor, std::vector<std::string>& transforms) const;
+
   // Throws if a tensor was neither bound nor ignored.
   void audit() const;
   const Sources& sources() const { return sources_; }
 
  private:
-  std::string gguf_name(const std::string& name) const;
   std::string stored_name(const std::string& name) const { return is_gguf_ ? gguf_name(name) : name; }
 
   bool is_gguf_;

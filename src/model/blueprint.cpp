@@ -96,7 +96,8 @@ void check(const Blueprint& blueprint) {
   }
 }
 
-Blueprint run_document(const Document& document, const Checkpoint& checkpoint, Role role) {
+Blueprint run_document(const Document& document, const Checkpoint& checkpoint, Role role,
+                       const language::Hooks& hooks) {
   GraphBuilder builder;
   Binding binding(checkpoint);
   language::Interpreter interpreter(library(), builder);
@@ -107,6 +108,7 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint, R
   const auto audit_config = language::define_config(interpreter, checkpoint);
   interpreter.define("bidirectional", false);
   interpreter.define("drafting", role == Role::kHead);
+  if (hooks.before) hooks.before(interpreter);
   interpreter.run(document);
   audit_config();
   if (role != Role::kHead) binding.audit();
@@ -134,6 +136,7 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint, R
   fit_to_tables(blueprint);
   if (role == Role::kHead) blueprint.max_context = context;  // the position that it looks up is a token
   check(blueprint);
+  if (hooks.after) hooks.after(interpreter, binding, blueprint);
   return blueprint;
 }
 
@@ -148,10 +151,16 @@ Blueprint compile_blueprint(const Checkpoint& checkpoint, const std::optional<st
     return blueprint;
   });
   if (described) return std::move(*described);
+  return language::run_family_document(checkpoint, architecture, role, {});
+}
+
+Blueprint language::run_family_document(const Checkpoint& checkpoint,
+                                        const std::optional<std::filesystem::path>& architecture, Role role,
+                                        const Hooks& hooks) {
   std::optional<Document> own;
   if (architecture) own = language::parse_document(read_text_file(*architecture), architecture->string());
   return within(checkpoint.path.string(),
-                [&] { return run_document(own ? *own : find_document(checkpoint), checkpoint, role); });
+                [&] { return run_document(own ? *own : find_document(checkpoint), checkpoint, role, hooks); });
 }
 
 }  // namespace ingot

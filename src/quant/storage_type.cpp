@@ -4,8 +4,15 @@
 #include <algorithm>
 #include <array>
 #include <cassert>
+#include <map>
+#include <string>
+#include <tuple>
 
-#include "quant/ggml_blocks.h"
+#include "base/format.h"
+#include "quant/iq_blocks.h"
+#include "quant/mlx_types.h"
+#include "quant/small_floats.h"
+#include "quant/trellis.h"
 
 namespace ingot {
 namespace {
@@ -50,6 +57,81 @@ constexpr StorageType block_type(std::string_view name, Codec codec) {
           .unpack = unpack_blocks<kUnpack, kBytes>};
 }
 
+// A scale that is a fraction of an f16 may be none itself.
+template <auto kUnpack, int kBytes>
+constexpr StorageType codebook_type(std::string_view name, int bits, int group, const std::array<int8_t, 16>& levels) {
+  return block_type<kUnpack, kBytes>(
+      name, {.bits = bits, .group = group, .scale_group = 256, .scale_format = ScaleFormat::kF32, .table = &levels});
+}
+
+template <int kBits>
+Block<trellis::kBlockValues> unpack_trellis(const uint8_t* bytes) {
+  Block<trellis::kBlockValues> block{.scale = trellis::scale(bytes[0])};
+#pragma GCC unroll 8
+  for (int i = 0; i < trellis::kBlockValues; ++i) {
+    block.codes[i] = trellis::code(trellis::state_at(bytes + 1, trellis::kBlockValues, kBits, i));
+  }
+  return block;
+}
+
+template <int kBits>
+constexpr StorageType trellis_type(std::string_view name) {
+  return block_type<unpack_trellis<kBits>, 1 + trellis::kBlockValues * kBits / 8>(name,
+                                                                                  {.zero_point = trellis::kZeroPoint,
+                                                                                   .group = trellis::kBlockValues,
+                                                                                   .scale_group = trellis::kBlockValues,
+                                                                                   .scale_format = ScaleFormat::kBF16});
+}
+
+// Four E4M3 scales, of which NaN means 0, and then 8 bytes of nibbles for each. The table holds twice each value.
+void unpack_nvfp4(std::span<const std::byte> blocks, LoweredRows& out) {
+  for (size_t group = 0; group < out.scales.size(); ++group) {
+    const auto* block = reinterpret_cast<const uint8_t*>(&blocks[group / 4 * 36]);
+    out.scales[group] = block[group % 4] == 127 ? 0 : float_from_e4m3(block[group % 4] & 127) / 2;
+    split_nibbles<8>(block + 4 + group % 4 * 8, &out.codes[16 * group]);
+  }
+}
+
+// MLX's codes are a stream of bits, the lowest first. `count` is a multiple of 8.
+template <int kBits>
+void unpack_stream(const std::byte* stream, size_t count, uint8_t* codes) {
+  for (size_t first = 0; first < count; first += 8, stream += kBits) {
+    uint64_t word = 0;
+    std::memcpy(&word, stream, kBits);
+    for (int i = 0; i < 8; ++i) codes[first + i] = word >> kBits * i & ((1 << kBits) - 1);
+  }
+}
+
+template <auto kLoad, int kBytes>
+void unpack_affine(std::span<const std::byte> blocks, LoweredRows& out) {
+  constexpr decltype(&unpack_stream<8>) kStreams[] = {nullptr,          nullptr,          unpack_stream<2>,
+                                                      unpack_stream<3>, unpack_stream<4>, unpack_stream<5>,
+                                                      unpack_stream<6>, nullptr,          unpack_stream<8>};
+  if (blocks.empty()) return;
+  const size_t group = out.codes.size() / out.scales.size(), block_bytes = blocks.size() / out.scales.size();
+  const auto unpack_codes = kStreams[(block_bytes - 2 * kBytes) * 8 / group];
+  for (size_t i = 0; i < out.scales.size(); ++i) {
+    const std::byte* block = &blocks[i * block_bytes];
+    out.scales[i] = kLoad(block);
+    out.offsets[i] = -kLoad(block + kBytes);
+    unpack_codes(block + 2 * kBytes, group, &out.codes[i * group]);
+  }
+}
+
+// The scales of 32 weights, and then their stream.
+template <auto kScale, int kScales>
+void unpack_mlx_fp4(std::span<const std::byte> blocks, LoweredRows& out) {
+  for (size_t i = 0; i < out.codes.size() / 32; ++i) {
+    const std::byte* block = &blocks[i * (kScales + 16)];
+    for (int j = 0; j < kScales; ++j) out.scales[kScales * i + j] = kScale(static_cast<uint8_t>(block[j])) / 2;
+    unpack_stream<4>(block + kScales, 32, &out.codes[32 * i]);
+  }
+}
+
+std::string affine_name(int64_t bits, int64_t group, const StorageType& floats) {
+  return formatted("A{}_{}_{}", bits, group, floats.name);
+}
+
 void decode_lowered(const Codec& codec, const LoweredRows& rows, float* out) {
   const size_t groups = rows.codes.size() / codec.group;
   const int groups_per_scale = codec.scale_group / codec.group;
@@ -82,6 +164,9 @@ constexpr StorageType kQ6_K =
 constexpr std::array<int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
                                                1,    13,   25,  38,  53,  69,  89,  113};
 constexpr std::array<int8_t, 16> kFp4Levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+constexpr Codec kMxfp4Codec{.bits = 4, .scale_format = ScaleFormat::kBF16, .table = &kFp4Levels};
+constexpr Codec kNvfp4Codec{.bits = 4, .group = 16, .scale_group = 16, .table = &kFp4Levels};
+constexpr Codec kTernaryCodec{.bits = 2, .group = 256, .scale_group = 256, .table = &kTernaryLevels};
 constexpr std::array kOtherTypes = {
     block_type<unpack_q4_1, 20>("Q4_1", {.bits = 4, .has_offset = true}),
     block_type<unpack_q5_1, 24>("Q5_1", {.bits = 5, .has_offset = true}),
@@ -89,8 +174,46 @@ constexpr std::array kOtherTypes = {
     block_type<unpack_q3_k, 110>("Q3_K", {.bits = 3, .zero_point = 4, .group = 16, .scale_group = 256}),
     block_type<unpack_q4_0, 18>("IQ4_NL", {.bits = 4, .table = &kIq4Levels}),
     block_type<unpack_iq4_xs, 136>("IQ4_XS", {.bits = 4, .scale_group = 256, .table = &kIq4Levels}),
-    block_type<unpack_mxfp4, 17>("MXFP4", {.bits = 4, .scale_format = ScaleFormat::kBF16, .table = &kFp4Levels}),
+    block_type<unpack_mxfp4, 17>("MXFP4", kMxfp4Codec),
+    StorageType{"NVFP4", 64, 36, kNvfp4Codec, unpack_nvfp4},
+    codebook_type<unpack_iq1_s, 50>("IQ1_S", 3, 32, kIq1Levels),
+    codebook_type<unpack_iq1_m, 56>("IQ1_M", 3, 16, kIq1Levels),
+    codebook_type<unpack_iq2_xxs, 66>("IQ2_XXS", 3, 32, kIq2Levels),
+    codebook_type<unpack_iq2_xs, 74>("IQ2_XS", 3, 16, kIq2Levels),
+    codebook_type<unpack_iq2_s, 82>("IQ2_S", 3, 16, kIq2Levels),
+    codebook_type<unpack_iq3_xxs, 98>("IQ3_XXS", 4, 32, kIq3XxsLevels),
+    codebook_type<unpack_iq3_s, 110>("IQ3_S", 4, 32, kIq3SLevels),
+    block_type<unpack_tq1_0, 54>("TQ1_0", kTernaryCodec),
+    block_type<unpack_tq2_0, 66>("TQ2_0", kTernaryCodec),
+    trellis_type<2>("TRELLIS2"),
+    trellis_type<3>("TRELLIS3"),
+    trellis_type<4>("TRELLIS4"),
 };
+
+constexpr StorageType kMlxMxfp4{"MLX_MXFP4", 32, 17, kMxfp4Codec, unpack_mlx_fp4<float_from_e8m0, 1>};
+constexpr StorageType kMlxNvfp4{"MLX_NVFP4", 32, 18, kNvfp4Codec, unpack_mlx_fp4<float_from_e4m3, 2>};
+
+const StorageType* affine_type(int64_t bits, int64_t group, const StorageType& floats) {
+  static const auto kTypes = [] {
+    constexpr std::tuple<const StorageType*, ScaleFormat, decltype(StorageType::unpack)> kFloats[] = {
+        {&kF16, ScaleFormat::kF16, unpack_affine<load_f16, 2>},
+        {&kBF16, ScaleFormat::kBF16, unpack_affine<load_bf16, 2>},
+        {&kF32, ScaleFormat::kF32, unpack_affine<load<float>, 4>}};
+    std::map<std::string, StorageType> types;
+    for (const auto& [type, format, unpack] : kFloats) {
+      for (const int width : {2, 3, 4, 5, 6, 8}) {
+        for (const int size : {32, 64, 128}) {
+          auto& [name, entry] = *types.try_emplace(affine_name(width, size, *type)).first;
+          const Codec codec{width, 0, size, size, format, true};
+          entry = {name, size, size * width / 8 + 2 * type->block_bytes, codec, unpack};
+        }
+      }
+    }
+    return types;
+  }();
+  const auto found = kTypes.find(affine_name(bits, group, floats));
+  return found == kTypes.end() ? nullptr : &found->second;
+}
 
 std::span<const StorageType* const> storage_types() {
   static const std::vector<const StorageType*> kTypes = [] {

@@ -24,6 +24,7 @@ class ChoicesResponder : public Responder {
                    {"object", ""},
                    {"created", unix_time()},
                    {"model", generation.model->name()}}),
+        fingerprint_(generation.model->fingerprint()),
         streams_usage_(body.object("stream_options").flag("include_usage").value_or(false)) {}
 
   Json whole(std::span<const Completion> completions) override {
@@ -55,8 +56,9 @@ class ChoicesResponder : public Responder {
   virtual Json piece_choice(int index, const Reply& piece, std::span<const TokenScore> scores) = 0;
 
   void send_choice(Json choice, Json finish) {
+    const bool ends = !finish.is_null();
     choice["finish_reason"] = std::move(finish);
-    send_data(wrapped(Json::array({std::move(choice)}), true));
+    send_data(wrapped(Json::array({std::move(choice)}), true, ends));
   }
 
   Tokenizer tokenizer_;
@@ -64,9 +66,10 @@ class ChoicesResponder : public Responder {
   int choices_;  // for each prompt
 
  private:
-  Json wrapped(Json choices, bool streamed) const {
+  Json wrapped(Json choices, bool streamed, bool waits = false) const {
     Json json = envelope_;
     json["object"] = object_name(streamed);
+    json["system_fingerprint"] = fingerprint_.value(waits || !streamed);
     json["choices"] = std::move(choices);
     return json;
   }
@@ -90,6 +93,7 @@ class ChoicesResponder : public Responder {
   }
 
   Json envelope_;
+  Fingerprint fingerprint_;
   bool streams_usage_;
 };
 

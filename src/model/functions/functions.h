@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/binding.h"
+#include "model/blueprint.h"
 #include "model/language/interpreter.h"
 
 namespace ingot::language {
@@ -21,5 +22,15 @@ void define_op_functions(Interpreter& interpreter);
 
 // Experts and recurrences.
 void define_mixer_functions(Interpreter& interpreter);
+
+// For work that needs a document's own state, as converting does.
+struct Hooks {
+  std::function<void(Interpreter&)> before;
+  std::function<void(Interpreter&, Binding&, const Blueprint&)> after;
+};
+
+// compile_blueprint, for a model that a document describes.
+Blueprint run_family_document(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture,
+                              Role role, const Hooks& hooks);
 
 }  // namespace ingot::language

@@ -126,8 +126,10 @@ Texts templates_in(const Json& config) {
   return templates;
 }
 
-// By name. Files take precedence over the tokenizer's config, as in Transformers.
-Texts template_sources(const Checkpoint& checkpoint) {
+}  // namespace
+
+// Files take precedence over the tokenizer's config, as in Transformers.
+Texts chat_template_sources(const Checkpoint& checkpoint) {
   constexpr std::array<const char*, 3> kPlaces[] = {
       {"default", "tokenizer.chat_template", "chat_template.jinja"},
       {"tool_use", "tokenizer.chat_template.tool_use", "additional_chat_templates/tool_use.jinja"}};
@@ -140,11 +142,9 @@ Texts template_sources(const Checkpoint& checkpoint) {
   return templates.empty() ? templates_in(checkpoint.read_json("chat_template.json")) : templates;
 }
 
-}  // namespace
-
 std::optional<ChatTemplate> ChatTemplate::from_checkpoint(const Checkpoint& checkpoint) {
   const std::string origin = "the chat template of " + checkpoint.path.string();
-  const Texts sources = within(origin, [&] { return template_sources(checkpoint); });
+  const Texts sources = within(origin, [&] { return chat_template_sources(checkpoint); });
   if (sources.empty()) return std::nullopt;
   if (!sources.contains("default")) fail("{}: none of the templates is named default", origin);
   ChatTemplate chat = from_source(sources.at("default"), origin);

@@ -18,6 +18,9 @@ namespace jinja {
 class Template;
 }
 
+// The texts of a checkpoint's templates, by name: "default", "tool_use".
+std::map<std::string, std::string> chat_template_sources(const Checkpoint& checkpoint);
+
 class ChatTemplate {
  public:
   // Nothing if the checkpoint has none, as a base model may not.

@@ -113,6 +113,22 @@ void add_sentinels(const Json& config, Description& description) {
   }
 }
 
+// An RDRR manifest may say whether a prompt gets BOS and EOS. The tokenizer's own file says which token BOS is.
+void read_manifest_bos(const Json& settings, Description& description) {
+  const std::optional<bool> adds_bos = find_value<bool>(settings, "addBosToken");
+  const bool adds_eos = find_value<bool>(settings, "addEosToken").value_or(false);
+  const InputPart first = description.layouts.single.front();
+  const bool has_bos = first.source == InputPart::Source::kToken;
+  if (has_bos) description.bos = first.token;
+  for (const string_view spelling : {"<bos>", "<s>"}) {
+    if (!description.bos) description.bos = description.vocabulary.find(spelling);
+  }
+  if (adds_bos == true && !description.bos) fail("the manifest has addBosToken, but the tokenizer has no BOS");
+  if (!adds_bos && !adds_eos) return;
+  description.layouts = enclosing_layouts(adds_bos.value_or(has_bos) ? description.bos : std::nullopt,
+                                          adds_eos ? description.eos : std::nullopt);
+}
+
 Description read_folder(const Checkpoint& checkpoint, const std::filesystem::path& path) {
   const auto in_file = [&](string_view name, const auto& work) {
     return within((checkpoint.path / name).string(), work);
@@ -137,6 +153,7 @@ Description read_folder(const Checkpoint& checkpoint, const std::filesystem::pat
   apply("generation_config.json", read_token_ids, description);
   apply("special_tokens_map.json", read_named_tokens, description);
   in_file(kConfigFile, [&] { read_named_tokens(config, description); });
+  if (const Json* manifest = find_member(checkpoint.config, "tokenizer")) read_manifest_bos(*manifest, description);
   if (!is_json) {
     description.layouts = enclosing_layouts(flag("add_bos_token", !is_t5) ? description.bos : std::nullopt,
                                             flag("add_eos_token", is_t5) ? description.eos : std::nullopt);

@@ -64,6 +64,8 @@ const GgufFamily kFamilies[] = {
 
 }  // namespace
 
+std::span<const GgufFamily> gguf_families() { return kFamilies; }
+
 const GgufFamily& gguf_family(std::string_view name) {
   for (const GgufFamily& family : kFamilies) {
     if (std::ranges::find(family.names, name) != family.names.end()) return family;

@@ -1,6 +1,7 @@
 // A GGUF holds no pre-tokenizer, only the name of one, in tokenizer.ggml.pre. These are what the names stand for.
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,8 @@ struct GgufFamily {
   bool adds_bos = false;     // unless the file says otherwise
   bool roberta_layout = false;
 };
+
+std::span<const GgufFamily> gguf_families();
 
 // An unknown name is an error.
 const GgufFamily& gguf_family(std::string_view name);

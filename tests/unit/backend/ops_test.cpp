@@ -1,4 +1,5 @@
 // Each op, alone and fused, on odd sizes, against the reference backend.
+#include "quant/mlx_types.h"
 #include "support/backend_test.h"
 
 namespace ingot::testing {
@@ -11,8 +12,17 @@ INGOT_BACKEND_SUITE(Ops);
 // A width that the type allows, and that is no multiple of a larger tile.
 int odd_width(const StorageType& type) { return type.block_values == 1 ? 203 : type.block_values * 3; }
 
+// With each of MLX's widths, groups and floats at least once.
+std::vector<const StorageType*> every_type() {
+  std::vector types = {
+      affine_type(2, 32, kF16), affine_type(3, 64, kBF16), affine_type(4, 128, kF16), affine_type(4, 32, kF32),
+      affine_type(5, 64, kF16), affine_type(6, 32, kBF16), affine_type(8, 64, kBF16), &kMlxNvfp4};
+  types.insert(types.end(), storage_types().begin(), storage_types().end());
+  return types;
+}
+
 TEST_P(Ops, EmbeddingsOfEveryTypeAreExact) {
-  for (const StorageType* type : storage_types()) {
+  for (const StorageType* type : every_type()) {
     EXPECT_LT(error([&](SeededGraph& g) { return g.embed(odd_width(*type), *type); }), 1e-6) << type->name;
   }
 }
@@ -26,7 +36,7 @@ TEST_P(Ops, PositionsHaveEmbeddingsToo) {
 }
 
 TEST_P(Ops, LinearsOfEveryTypeMatch) {
-  for (const StorageType* type : storage_types()) {
+  for (const StorageType* type : every_type()) {
     const Recipe recipe = [&](SeededGraph& g) { return g.norm(g.linear(g.embed(odd_width(*type)), 77, *type, true)); };
     const double bound = type == &kF32 ? kExact : kOneRounding;
     EXPECT_LT(error(recipe, CacheType::kF32, 110), bound) << type->name;

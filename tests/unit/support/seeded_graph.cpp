@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/half.h"
+#include "checkpoint/packed_tensors.h"
 #include "model/adapters.h"
 
 namespace ingot::testing {
@@ -22,11 +23,34 @@ const std::map<std::string_view, ScaleField> kScaleFields = {
     {"Q8_0", {0, 74}},         {"Q4_0", {0, 4.6F}},   {"Q5_0", {0, 9.2F}},        {"Q4_K", {0, 260, 7.5F}},
     {"Q5_K", {0, 530, 15.5F}}, {"Q6_K", {208, 1370}}, {"Q4_1", {0, 4.6F, -7.5F}}, {"Q5_1", {0, 9.2F, -15.5F}},
     {"Q2_K", {80, 14, 1.5F}},  {"Q3_K", {108, 43}},   {"IQ4_NL", {0, 67}},        {"IQ4_XS", {0, 1240}},
+    {"IQ1_S", {0, 7.5F}},      {"IQ2_XXS", {0, 52}},  {"IQ2_XS", {0, 55}},        {"IQ2_S", {0, 55}},
+    {"IQ3_XXS", {0, 140}},     {"IQ3_S", {0, 140}},   {"TQ1_0", {52, 0.8F}},      {"TQ2_0", {64, 1.2F}},
 };
 
 template <typename Number>
 void put(std::byte* at, Number value) {
   std::memcpy(at, &value, sizeof value);
+}
+
+// For the types whose scales are not one f16 at one place. Returns false for the others.
+bool fill_small_scales(const StorageType& type, float deviation, std::mt19937& random, std::byte* block) {
+  const int exponent = std::ilogb(deviation);
+  if (type.name.starts_with("TRELLIS")) {
+    put(block, static_cast<uint8_t>(8 * (26 + exponent) + random() % 8));
+  } else if (type.name.ends_with("NVFP4")) {
+    for (int i = 0; i < type.block_values / 16; ++i)
+      put<uint8_t>(block + i, 8 * std::max(0, 5 + exponent) + random() % 8);
+  } else if (type.name == "IQ1_M") {
+    const uint16_t scale = f16_from_float(deviation / 7.5F);
+    for (int i = 0; i < 4; ++i) put<uint8_t>(block + 49 + 2 * i, (scale >> 4 * i & 15) << 4 | random() % 16);
+  } else if (type.name.starts_with("A")) {
+    const float scale = std::ldexp(1.0F + random() % 2, exponent + 1 - type.codec->bits);
+    const std::array both = {scale, -scale * (1 << (type.codec->bits - 1))};
+    narrow(*find_storage_type(type.name.substr(type.name.rfind('_') + 1)), both, {block, 8});
+  } else {
+    return false;
+  }
+  return true;
 }
 
 void fill_block(const StorageType& type, float deviation, std::mt19937& random, std::byte* block) {
@@ -37,6 +61,7 @@ void fill_block(const StorageType& type, float deviation, std::mt19937& random, 
   }
   for (int i = 0; i < type.block_bytes; ++i) block[i] = static_cast<std::byte>(random());
   if (type.name == "MXFP4") return put(block, static_cast<uint8_t>(125 + std::ilogb(deviation) + random() % 2));
+  if (fill_small_scales(type, deviation, random, block)) return;
   const ScaleField& field = kScaleFields.at(type.name);
   const float scale = deviation / field.unit_deviation * std::uniform_real_distribution(0.5F, 1.5F)(random);
   put(block + field.byte, f16_from_float(field.offset == 0 && random() % 2 == 0 ? -scale : scale));

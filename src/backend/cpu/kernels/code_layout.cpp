@@ -88,7 +88,7 @@ ChunkLayout::ChunkLayout(const Codec& codec, int columns, int panel_rows) {
 }
 
 bool is_supported(const Codec& codec) {
-  const bool whole_groups = codec.scale_group % kGroupColumns == 0 && kCodeChunk % codec.scale_group == 0;
+  const bool whole_groups = 2 * codec.scale_group % kGroupColumns == 0 && kCodeChunk % codec.scale_group == 0;
   const bool usual_zero = codec.table != nullptr ? codec.bits <= 4 && !codec.has_offset
                                                  : codec.zero_point == (codec.has_offset ? 0 : 1 << (codec.bits - 1));
   return kGroupPackers[codec.bits] != nullptr && whole_groups && usual_zero;

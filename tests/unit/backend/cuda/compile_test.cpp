@@ -182,14 +182,19 @@ TEST(CudaPlan, LargeModelsFitEveryCardsSharedMemory) {
   }
 }
 
-TEST(CudaPlan, PackedWeightsAreWithinThreePercentOfTheFilesButForThreeTypes) {
+TEST(CudaPlan, PackedWeightsAreWithinThreePercentOfTheFilesOrOfTheirCodecs) {
   // A codec does not say how narrow a file's scales are, and tiles hold f16 scales and 8-bit sub-scales.
-  const std::map<std::string_view, double> larger = {{"Q2_K", 100.0 / 84}, {"Q3_K", 114.0 / 110}, {"MXFP4", 18.0 / 17}};
+  // Codebook types are held as the codes that they expand to. These are the bytes of a block.
+  const std::map<std::string_view, double> larger = {
+      {"Q2_K", 100},  {"Q3_K", 114},    {"MXFP4", 18},    {"NVFP4", 40},    {"IQ1_S", 106},
+      {"IQ1_M", 114}, {"IQ2_XXS", 106}, {"IQ2_XS", 114},  {"IQ2_S", 114},   {"IQ3_XXS", 138},
+      {"IQ3_S", 138}, {"TQ1_0", 66},    {"TRELLIS2", 66}, {"TRELLIS3", 66}, {"TRELLIS4", 66}};
   for (const StorageType* type : storage_types()) {
     const Graph graph = large_decoder(*type, 2048, 64);
     int64_t stored = 0;
     for (const Tensor& weight : graph.weights) stored += weight.bytes();
-    EXPECT_LT(Weights(graph).bytes(), stored * (larger.contains(type->name) ? larger.at(type->name) + 0.005 : 1.03))
+    EXPECT_LT(Weights(graph).bytes(),
+              stored * (larger.contains(type->name) ? larger.at(type->name) / type->block_bytes * 1.005 : 1.03))
         << type->name;
   }
 }
