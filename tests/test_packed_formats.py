@@ -1,6 +1,7 @@
 """MLX, FP8, trellis, DWQ and RDRR weights give the logits of the values that their formats define."""
 
 import hashlib
+import itertools
 import json
 import shutil
 
@@ -219,7 +220,7 @@ def write_rdrr(folder, model, manifest, prefix="model."):
         cuts = [start, *range((start // shard_bytes + 1) * shard_bytes, end, shard_bytes), end]
         spans = [
             {"shardIndex": a // shard_bytes, "offset": a % shard_bytes, "size": b - a}
-            for a, b in zip(cuts, cuts[1:], strict=False)
+            for a, b in itertools.pairwise(cuts)
         ]
         place = {"spans": spans} if len(spans) > 1 else {"shard": start // shard_bytes, "offset": start % shard_bytes}
         manifest["tensors"][name.replace("model.", prefix, 1)] = entry | place | {"size": len(stored)}

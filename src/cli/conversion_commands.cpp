@@ -30,6 +30,7 @@ class ConvertCommand final : public Command {
     for (const Json& tensor : receipt["tensors"]) bytes_by_type[tensor["type"]] += tensor["size"].get<int64_t>();
     const Json& file = receipt["file"];
     std::vector<std::string> types;
+    types.reserve(bytes_by_type.size());
     for (const auto& [type, bytes] : bytes_by_type) types.push_back(formatted("{} {}", type, formatted_bytes(bytes)));
     if (joined(types).find("TRELLIS") != std::string::npos)
       tell("This file has trellis weights, which only Ingot reads.");

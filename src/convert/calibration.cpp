@@ -156,7 +156,8 @@ void Calibration::measure_inputs(std::vector<Matrix>& matrices) const {
   std::vector<float> batch;
   run(tapped(graph(), taps), windows_, [&](int /*position*/, std::span<const float> inputs) {
     batch.insert(batch.end(), inputs.begin(), inputs.end());
-    if (++seen % kObservedRows != 0 && seen < tokens) return;
+    ++seen;
+    if (seen % kObservedRows != 0 && seen < tokens) return;
     pool.run(blocks.size(), [&](int task, int /*thread*/) {
       const auto [weighting, block, start] = blocks[task];
       weighting->observe(block, &batch[start], batch.size() / width, width);

@@ -39,6 +39,7 @@ std::string_view family_of(const Description& description, const BpeOptions& opt
     std::vector<Normalizer> normalizers;
     if (family.nfc) normalizers.push_back(normal_form(NormalForm::kNfc));
     std::vector<PreTokenizer> steps;
+    steps.reserve(family.patterns.size() + 1);
     for (const std::string_view pattern : family.patterns) steps.push_back(split(Regex(pattern)));
     steps.push_back(byte_level());
     if (hard_words(normalizers, steps) != wanted) continue;
