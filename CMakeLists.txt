@@ -23,7 +23,7 @@ include(cmake/layers.cmake)
 include(cmake/httplib.cmake)
 
 # Lowest layer first. A layer includes only those before it, which .ci/layering.py checks.
-foreach(layer base quant checkpoint graph model backend text engine convert api library server cli)
+foreach(layer base image quant checkpoint graph model backend text engine convert api library server cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

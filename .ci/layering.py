@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-LAYERS = ["base", "quant", "checkpoint", "graph", "model", "backend", "text", "engine", "convert", "api"]
+LAYERS = ["base", "image", "quant", "checkpoint", "graph", "model", "backend", "text", "engine", "convert", "api"]
 LAYERS += ["library", "server", "cli"]
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 

@@ -111,3 +111,28 @@ def test_stop_models_errors_and_a_new_chat(browser, server):
     send(page, "x" * 5000)
     expect(page.get_by_role("alert")).to_contain_text("prompt is too long")
     expect(page.get_by_label("Message")).to_have_value("x" * 5000)
+
+
+def test_an_image_can_be_pasted_or_dropped_and_taken_back(browser):
+    from support.vision_models import encoded, picture, seeing
+
+    give = """([kind, type, bytes]) => {
+        const data = new DataTransfer();
+        data.items.add(new File([new Uint8Array(bytes)], "mine", { type }));
+        const Type = kind === "paste" ? ClipboardEvent : DragEvent;
+        document.dispatchEvent(new Type(kind, { clipboardData: data, dataTransfer: data }));
+    }"""
+    with serve(seeing("qwen35").folder, "--threads", 1, "--context", 64) as server:
+        page, file = browser.new_page(), list(encoded(picture(64, 64)))
+        page.goto(server.url)
+        expect(page.get_by_label("Model")).to_have_value("seeing-qwen35")
+        for kind, media in [("paste", "png"), ("drop", "png"), ("drop", "png"), ("drop", "gif")]:
+            page.evaluate(give, [kind, f"image/{media}", file])
+        expect(page.get_by_role("alert")).to_have_text("mine is not a PNG or a JPEG.")
+        expect(page.get_by_title("Remove this image")).to_have_count(3)
+        page.get_by_title("Remove this image").first.click()
+        page.get_by_role("button", name="Send").click()
+        expect(page.locator(".status")).to_contain_text("tokens/s")
+        expect(page.locator(".user img")).to_have_count(2)
+        prompt = seeing("qwen35").chat_tokens(picture(64, 64), picture(64, 64))
+        expect(page.locator(".status")).to_contain_text(f"{64 - len(prompt)} tokens")

@@ -180,7 +180,10 @@ def test_tags_pick_list_and_remove_gguf_files(hub):
     assert "BF16, Q4_K_M" in refusal("pull", "owner/repo:F16")
     assert sorted(cached_names()) == ["owner/repo:Q4_K", "owner/repo:Q4_K_M", "owner/repo:Q8_0"]
     ingot("rm", "owner/repo:Q8_0", "owner/repo:Q4_K")
-    assert list(contents(hub.blob.parent).values()) == [b"m-Q4_K_M.gguf"]
+    assert sorted(contents(hub.blob.parent).values()) == [b"m-Q4_K_M.gguf", b"mmproj-F16.gguf"]
+    ingot("rm", "owner/repo:Q4_K_M")
+    assert cached_names() == []
+    pull()
     ingot("rm", "owner/repo")
     assert cached_names() == []
     assert "not in the cache" in refusal("rm", "owner/repo")

@@ -171,3 +171,17 @@ def test_the_manuals_example_runs_and_prints_nothing_else():
     result = python(example("python.md", "python"))
     assert (result.returncode, result.stderr) == (0, b"")
     assert b"The capital of France is Paris.Paris\n" in result.stdout
+
+
+def test_an_image_may_be_a_path_or_bytes_or_pillows(tmp_path):
+    from support.vision_models import encoded, picture, seeing
+
+    image, seer = picture(97, 70), seeing("qwen35")
+    image.save(tmp_path / "image.png")
+    expected = torch.tensor(seer.logits(seer.chat_tokens(image, "Well?"), [image])[-1]).log_softmax(-1).max()
+    with ingot.Model(seer.folder, device="reference") as model:
+        for given in (tmp_path / "image.png", encoded(image), image):
+            reply = model.chat("Well?", images=[given], max_tokens=1, temperature=0, logprobs=0)
+            assert reply.logprobs[0].logprob == pytest.approx(expected, abs=0.002)
+        with pytest.raises(ingot.NotFoundError, match="absent"):
+            model.chat("Well?", images=["absent.png"])

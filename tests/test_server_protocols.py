@@ -227,7 +227,7 @@ BAD_PATTERN = {"properties": {"zip": {"type": "string", "pattern": "("}}}
 @pytest.mark.parametrize(
     ("path", "body", "named"),
     [
-        (CHAT, {"messages": user([IMAGE])}, 'messages[0].content[0].type = "image_url"'),
+        (CHAT, {"messages": user([IMAGE])}, "cannot read images"),
         (CHAT, {"lora": [{"id": 0}]}, "lora"),
         (CHAT, {"chat_template": "x"}, "chat_template"),
         (CHAT, {"chat_template_kwargs": {"bos_token": "x"}}, "bos_token"),

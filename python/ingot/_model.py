@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ingot._errors import BadInputError
 from ingot._native import Job, NativeModel, RawResult, library
-from ingot._options import ChatOptions, Message, Options, json_schema, tool_json
+from ingot._options import ChatOptions, Message, Options, json_schema, tool_json, with_images
 from ingot._results import Result, Stream, reply_of, text_of, tokens_of, values_of
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ class Model:
         adapters: Mapping[str, FilePath] | None = None,
         chat_template: FilePath | None = None,
         architecture: FilePath | None = None,
+        mmproj: FilePath | None = None,
+        image_tokens: int | None = None,
         model_defaults: bool = True,
         progress: Callable[[str, int, int], object] | None = None,
     ) -> None:
@@ -54,6 +56,7 @@ class Model:
         options: dict[str, Any] = {"name": name, "device": device, "threads": threads, "context": context, "kv": kv}
         options |= {"memory": memory, "draft": draft, "parallel": parallel, "model_defaults": model_defaults}
         options |= {"chat_template": chat_template, "architecture": architecture}
+        options |= {"mmproj": mmproj, "image_tokens": image_tokens}
         options["adapters"] = [{"path": path} for path in (adapters or {}).values()]
         self._native = NativeModel(options, progress)
 
@@ -147,6 +150,8 @@ class Model:
         options = {key: value for key, value in given.items() if value is not None}
         if "schema" in options:
             options["json_schema"] = json_schema(options.pop("schema"))
+        if "images" in options:
+            options["messages"] = with_images(options.get("messages"), options.pop("images"))
         if "tools" in options:
             options["tools"] = [tool_json(tool) for tool in options["tools"]]
         if "adapters" in options:

@@ -112,6 +112,7 @@ Request completion_request(const Tokenizer& tokenizer, Prompt prompt, const Comp
   require_between("the count of likeliest tokens", options.logprobs.value_or(0), 0, kMaxTopLogprobs);
 
   Request request{.prompt = prompt.tokens,
+                  .images = std::move(prompt.images),
                   .max_tokens = options.max_tokens,
                   .sampling = options.sampling,
                   .cache_scope = options.cache_scope,

@@ -14,6 +14,7 @@ constexpr int kMaxTopLogprobs = 20;
 struct Prompt {
   std::vector<Token> tokens;
   OutputSyntax syntax;  // by default the prompt is raw text, which the output continues
+  std::vector<PromptImage> images;
 };
 
 // From the model's own logits, before any penalty, temperature or constraint.

@@ -1,5 +1,6 @@
 #include "api/conversation.h"
 
+#include "api/prompts.h"
 #include "text/utf8.h"
 
 namespace ingot {
@@ -10,14 +11,14 @@ Conversation::Conversation(Model& model, const std::optional<std::string>& syste
   opening_ = messages_.size();
 }
 
-Completion Conversation::ask(const std::string& question, const CompletionOptions& options,
-                             const std::function<bool()>& interrupted) {
+Completion Conversation::ask(const std::string& question, std::span<const ImageFile> images,
+                             const CompletionOptions& options, const std::function<bool()>& interrupted) {
   require_utf8(question);  // here, so that the offset in the error is one in the user's text
   if (!format_) format_.emplace(model_.chat_template());
   Chat chat{.messages = messages_};
   chat.messages.push_back({"user", question});
-  const ChatPrompt prompt = format_->prompt(chat);
-  Completion answer = complete(model_, {model_.tokenizer().encode(prompt.text), prompt.syntax}, options, interrupted);
+  for (const ImageFile& image : images) chat.messages.back().images.push_back({0, image});
+  Completion answer = complete(model_, chat_prompt(model_, *format_, chat), options, interrupted);
   messages_ = std::move(chat.messages);
   messages_.push_back({"assistant", answer.reply.text, answer.reply.reasoning});
   return answer;

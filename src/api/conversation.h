@@ -11,7 +11,8 @@ class Conversation {
   Conversation(Model& model, const std::optional<std::string>& system);
 
   // If this throws, the conversation is as it was. An interrupted answer is kept as far as it got.
-  Completion ask(const std::string& question, const CompletionOptions& options,
+  // The images come before the question.
+  Completion ask(const std::string& question, std::span<const ImageFile> images, const CompletionOptions& options,
                  const std::function<bool()>& interrupted = {});
   // Keeps only the system message.
   void clear() { messages_.resize(opening_); }

@@ -10,8 +10,10 @@
 #include "convert/evaluation.h"
 #include "convert/matrices.h"
 #include "convert/plan.h"
+#include "convert/projector.h"
 #include "convert/receipt.h"
 #include "graph/fusion.h"
+#include "model/tower.h"
 
 namespace ingot {
 namespace {
@@ -149,7 +151,12 @@ Json account_for_tensors(const Checkpoint& checkpoint, const Blueprint& blueprin
 
 }  // namespace
 
-Json convert_model(const std::string& name, const fs::path& out, const ModelOptions& options) {
+fs::path projector_path(const fs::path& model) {
+  return model.parent_path() / ("mmproj-" + model.stem().string() + ".gguf");
+}
+
+Json convert_model(const std::string& name, const fs::path& out, const ModelOptions& options,
+                   const std::string& projector_type) {
   validate(options.recipe);
   const Checkpoint source = open_model_checkpoint(name, options);
   for (const fs::path& file : source_files(source)) {
@@ -166,12 +173,19 @@ Json convert_model(const std::string& name, const fs::path& out, const ModelOpti
       {"converter", "ingot " INGOT_VERSION}, {"type", options.recipe.type}, {"overrides", options.recipe.overrides}};
   recipe.update(describe_inputs(options));
 
+  std::optional<OutputFile> projector;
+  if (source.format != Checkpoint::Format::kGguf && projector_type != "none" && find_tower(source)) {
+    projector.emplace(projector_path(out));
+    const ByteSink sink = std::bind_front(&OutputFile::write, &*projector);
+    recipe["mmproj"] = write_projector(source, projector_type, sink, options.engine).whole.sha256;
+  }
   const Conversion conversion = prepare(source, options);
   const WrittenGguf written = conversion.write(std::bind_front(&OutputFile::write, &file), options.engine);
   Json receipt = make_receipt(described.get(), recipe, conversion.tensors(), written);
   const std::string text = receipt_text(receipt);
   receipt_file.write(std::as_bytes(std::span(text)));
   receipt_file.flush();
+  if (projector) projector->commit();
   file.commit();
   receipt_file.commit();
   return receipt;

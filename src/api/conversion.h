@@ -8,7 +8,10 @@ namespace ingot {
 
 // Follows `options.recipe`, merges its adapters and its overlay, and returns the receipt. If it fails or is
 // interrupted, nothing is written and nothing is replaced.
-Json convert_model(const std::string& name, const std::filesystem::path& out, const ModelOptions& options);
+// A vision tower goes to projector_path(out), with its hash in the recipe, unless `projector_type` is "none".
+Json convert_model(const std::string& name, const std::filesystem::path& out, const ModelOptions& options,
+                   const std::string& projector_type = "");
+std::filesystem::path projector_path(const std::filesystem::path& model);
 
 // Throws, naming the place, unless the file is as its receipt says and a run reads all of it. With `source`, it also
 // converts that again: the options' calibration text, adapters and overlay are for this. Returns a report.

@@ -1,5 +1,6 @@
 #include "api/model.h"
 
+#include "api/image_encoder.h"
 #include "backend/devices.h"
 #include "base/error.h"
 #include "base/file_version.h"
@@ -126,6 +127,24 @@ bool Model::has_chat_template() {
 const ChatTemplate& Model::chat_template() {
   if (!has_chat_template()) fail("{} has no chat template; --chat-template gives it one", checkpoint_->path.string());
   return *chat_template_;
+}
+
+bool Model::reads_images() const { return options_.projector || find_tower(*checkpoint_); }
+
+std::shared_ptr<ImageEncoder> Model::image_encoder() {
+  const std::scoped_lock lock(*image_mutex_);
+  if (image_encoder_) return image_encoder_;
+  require_between("an image's tokens", options_.image_tokens, 1, kMaxImageTokens);
+  const std::optional<std::filesystem::path> path = options_.projector ? options_.projector : find_tower(*checkpoint_);
+  if (!path) {
+    const bool is_gguf = checkpoint_->format == Checkpoint::Format::kGguf;
+    fail("this model cannot read images: Ingot has the vision towers of Qwen3.5 and Gemma 3{}",
+         is_gguf ? ", which for a GGUF are in an mmproj file beside it, or named by --mmproj" : "");
+  }
+  const Graph& graph = blueprint_.graph;
+  const int width = graph.values[graph.nodes.front().outputs[0]].width;
+  Tower tower = compile_tower(*path == checkpoint_->path ? *checkpoint_ : open_checkpoint(*path), *checkpoint_, width);
+  return image_encoder_ = std::make_shared<ImageEncoder>(std::move(tower), options_.engine, options_.image_tokens);
 }
 
 Outcome Model::run(Request request, const std::function<bool()>& interrupted) {

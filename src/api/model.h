@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,7 @@
 namespace ingot {
 
 struct Checkpoint;
+class ImageEncoder;
 
 struct AdapterOption {
   std::filesystem::path path;
@@ -28,6 +30,8 @@ struct ModelOptions {
   EngineOptions engine;
   std::optional<std::filesystem::path> architecture;   // a model document, in place of the family's
   std::optional<std::filesystem::path> chat_template;  // a Jinja file, in place of the model's
+  std::optional<std::filesystem::path> projector;      // an mmproj file, in place of the one beside a GGUF
+  int image_tokens = 4096;                             // the most for one image, where the model takes any size
   std::vector<AdapterOption> adapters;                 // requests number them in this order
   std::optional<std::string> draft;                    // the name of a smaller model to draft with, or kOwnHead
   Recipe recipe;                                       // for quantising at load
@@ -59,6 +63,10 @@ class Model {
   const ChatTemplate& chat_template();
   bool has_chat_template();
 
+  bool reads_images() const;
+  // Throws for a text-only model. Safe on many threads.
+  std::shared_ptr<ImageEncoder> image_encoder();
+
   // Runs the engine until this request ends, and throws if it fails. `interrupted` is asked between steps.
   Outcome run(Request request, const std::function<bool()>& interrupted = {});
 
@@ -71,6 +79,8 @@ class Model {
   std::unique_ptr<Engine> engine_;
   std::optional<Tokenizer> tokenizer_;
   std::optional<ChatTemplate> chat_template_;
+  std::unique_ptr<std::mutex> image_mutex_ = std::make_unique<std::mutex>();  // so that a model can move
+  std::shared_ptr<ImageEncoder> image_encoder_;
 };
 
 }  // namespace ingot

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "api/work.h"
+#include "base/base64.h"
 #include "base/error.h"
 
 namespace ingot {
@@ -85,9 +86,37 @@ void read_constraints(const Fields& parent, CompletionOptions& options) {
   }
 }
 
+// Base64, perhaps in a data URL. Nothing is ever fetched.
+ImageFile image_from(std::string_view text, const std::string& path) {
+  constexpr std::string_view kEncoding = ";base64,";
+  if (text.starts_with("data:") && text.find(kEncoding) != std::string_view::npos) {
+    text.remove_prefix(text.find(kEncoding) + kEncoding.size());
+  }
+  std::optional<std::string> bytes = from_base64(text);
+  if (!bytes) fail("{} must be a data URL or base64: Ingot fetches no address, and reads no path", path);
+  return {path, std::make_shared<const std::string>(std::move(*bytes))};
+}
+
+// OpenAI's chat has an object with a `url`, its responses have a string, and Anthropic has a `source`.
+ImageFile read_image(const Fields& part) {
+  part.refuse({"file_id"});
+  const bool is_text = part.is_text("image_url");
+  const Fields holder = is_text ? part : part.object(part.find("source") != nullptr ? "source" : "image_url");
+  const std::string_view key = is_text ? "image_url" : holder.find("data") != nullptr ? "data" : "url";
+  ImageFile image = image_from(holder.required_text(key), holder.path(key));
+  image.low_detail = holder.text("detail") == "low";
+  return image;
+}
+
+bool is_image_part(const Fields& part) {
+  const std::string type = part.required_text("type");
+  return type == "image_url" || type == "input_image" || type == "image";
+}
+
 Message read_message(const Fields& given) {
-  given.refuse({"images", "audio", "function_call"});
-  Message message{.role = read_role(given), .content = read_content(given, "content")};
+  given.refuse({"audio", "function_call"});
+  Message message{.role = read_role(given), .images = read_images(given)};
+  add_content(given, "content", message);
   for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
     message.reasoning = given.text(key).value_or(message.reasoning);
   }
@@ -120,15 +149,35 @@ CompletionOptions read_options(const Fields& settings, const ServedModel& model)
   return options;
 }
 
-std::string read_content(const Fields& message, std::string_view key) {
-  if (message.is_text(key)) return message.required_text(key);
-  std::vector<std::string> texts;
-  for (const Fields& part : message.objects(key)) {
-    const std::string type = part.required_text("type");
-    if (type != "text" && !type.ends_with("_text") && type != "refusal") part.unsupported("type");
-    texts.push_back(part.required_text(type == "refusal" ? "refusal" : "text"));
+void add_part(const Fields& part, Message& message) {
+  if (is_image_part(part)) return message.add_image(read_image(part));
+  const std::string type = part.required_text("type");
+  if (type != "text" && !type.ends_with("_text") && type != "refusal") part.unsupported("type");
+  const bool follows_text = message.content.size() > (message.images.empty() ? 0 : message.images.back().at);
+  message.content += (follows_text ? "\n" : "") + part.required_text(type == "refusal" ? "refusal" : "text");
+}
+
+void add_content(const Fields& given, std::string_view key, Message& message) {
+  if (given.is_text(key)) {
+    message.content += given.required_text(key);
+  } else {
+    for (const Fields& part : given.objects(key)) add_part(part, message);
   }
-  return joined(texts, "\n");
+}
+
+std::string read_content(const Fields& message, std::string_view key) {
+  Message read;
+  add_content(message, key, read);
+  if (!read.images.empty()) fail("{} cannot hold an image", message.path(key));
+  return read.content;
+}
+
+std::vector<Message::Image> read_images(const Fields& parent) {
+  std::vector<Message::Image> images;
+  for (const std::string& text : parent.texts("images")) {
+    images.push_back({0, image_from(text, formatted("{}[{}]", parent.path("images"), images.size()))});
+  }
+  return images;
 }
 
 std::string read_role(const Fields& message) {

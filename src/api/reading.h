@@ -13,6 +13,11 @@ CompletionOptions read_options(const Fields& settings, const ServedModel& model)
 
 // A string, or a list of text parts. Images and the like are refused.
 std::string read_content(const Fields& message, std::string_view key);
+// Adds the same to a message, and images too, as any protocol spells them.
+void add_content(const Fields& given, std::string_view key, Message& message);
+void add_part(const Fields& part, Message& message);
+// Ollama's `images`, which come before the text.
+std::vector<Message::Image> read_images(const Fields& parent);
 std::string read_role(const Fields& message);
 Tool read_tool(const Fields& function, std::string_view schema_key);
 // `messages` and `tools` as OpenAI's chat and Ollama's have them.

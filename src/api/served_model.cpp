@@ -1,5 +1,6 @@
 #include "api/served_model.h"
 
+#include "api/prompts.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "convert/plan.h"
@@ -130,8 +131,7 @@ void ServedModel::require(Purpose::Task task) const {
 Prompt ServedModel::prompt(const Chat& chat) const {
   require(Purpose::Task::kGenerate);
   if (!chat_format_) fail("{} has no chat template, so it can only continue text", name());
-  ChatPrompt prompt = chat_format_->prompt(chat);
-  return {tokenizer_.encode(prompt.text), std::move(prompt.syntax)};
+  return chat_prompt(*model_, *chat_format_, chat);
 }
 
 const Embedder& ServedModel::embedder() const {

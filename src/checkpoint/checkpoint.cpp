@@ -109,7 +109,8 @@ Checkpoint open_checkpoint(const fs::path& path, Checkpoint::Parts parts) {
   }
   if (fs::exists(path / kRdrrManifest) && files_ending(path, {".safetensors", ".gguf"}).empty())
     return open_rdrr(path, parts);
-  const auto ggufs = files_ending(path, {".gguf"});
+  auto ggufs = files_ending(path, {".gguf"});
+  std::erase_if(ggufs, is_projector);
   if (ggufs.empty() || !files_ending(path, {".safetensors"}).empty()) return open_folder(path, path, parts);
   if (ggufs.size() > 1) fail("{} holds several GGUF files, so name one: {}", path.string(), joined(ggufs));
   return open_gguf(path / *ggufs.begin(), parts);

@@ -1,7 +1,9 @@
 #include "checkpoint/gguf_names.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
+#include <vector>
 
 #include "base/format.h"
 
@@ -24,6 +26,16 @@ constexpr std::pair<uint32_t, FileType> kGgmlTypes[] = {
     {41, {"Q1_0", 128, 18}},      {1002, {"TRELLIS2", 64, 17}}, {1003, {"TRELLIS3", 64, 25}},
     {1004, {"TRELLIS4", 64, 33}},
 };
+
+// Of a file's name, without its folder or extension.
+std::vector<std::string> words_of(std::string_view name) {
+  name = name.substr(name.rfind('/') + 1);
+  std::vector<std::string> words(1);
+  for (const unsigned char c : name.substr(0, name.rfind('.'))) {
+    c == '-' || c == '.' || c == '_' ? void(words.emplace_back()) : words.back().push_back(std::tolower(c));
+  }
+  return words;
+}
 
 }  // namespace
 
@@ -55,6 +67,27 @@ std::optional<ShardName> ShardName::parse(std::string_view name) {
 
 std::string ShardName::of_shard(int index) const {
   return formatted("{}-{:05}-of-{:05}.gguf", prefix, index + 1, count);
+}
+
+bool is_projector(std::string_view name) {
+  return name.ends_with(".gguf") && std::ranges::count(words_of(name), "mmproj") > 0;
+}
+
+std::optional<std::string> projector_for(std::string_view model, std::span<const std::string> names) {
+  constexpr std::string_view kTypes[] = {"f16", "bf16", "f32", "q8"};  // the best first
+  const std::vector<std::string> wanted = words_of(model);
+  std::vector<std::tuple<int, int, std::string>> ranked;
+  for (const std::string& name : names) {
+    if (!is_projector(name)) continue;
+    std::vector<std::string> words = words_of(name);
+    const auto type = std::ranges::find_first_of(words, kTypes);
+    const int rank = type == words.end() ? 0 : std::ranges::find(kTypes, *type) - kTypes;
+    words.erase(type, words.end());
+    std::erase_if(words, [](const std::string& word) { return word == "mmproj" || word == "model"; });
+    const auto is_wanted = [&](const std::string& word) { return std::ranges::count(wanted, word) > 0; };
+    if (std::ranges::all_of(words, is_wanted)) ranked.emplace_back(-std::ssize(words), rank, name);
+  }
+  return ranked.empty() ? std::nullopt : std::optional(std::get<2>(std::ranges::min(ranked)));
 }
 
 std::string first_shard_name(std::string_view name) {

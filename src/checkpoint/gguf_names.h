@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -42,5 +43,11 @@ struct ShardName {
 
 // The same name for every shard of a model: that of the first.
 std::string first_shard_name(std::string_view name);
+
+// A GGUF that holds a model's vision tower has "mmproj" in its name.
+bool is_projector(std::string_view name);
+// The one of `names` that is for this model: it names no other, and has the most of the model's name, at 16 bits if it
+// can.
+std::optional<std::string> projector_for(std::string_view model, std::span<const std::string> names);
 
 }  // namespace ingot

@@ -103,6 +103,16 @@ void list_repository(const hub::CachedRepository& cache, std::vector<CachedModel
   if (ggufs.empty() || rest.has_weights) models.push_back(rest);
 }
 
+// A GGUF's shards, and its mmproj file if no other needs that.
+std::vector<std::string> files_only_for(const hub::Listing& present, const hub::ModelName& model) {
+  std::vector<std::string> files = hub::gguf_files(present, model);
+  const auto projector_of = std::bind_front(hub::gguf_projector, std::cref(present));
+  const std::optional<std::string> projector = projector_of(files.front());
+  if (projector && std::ranges::count(hub::gguf_models(present), projector, projector_of) == 1)
+    files.push_back(*projector);
+  return files;
+}
+
 }  // namespace
 
 fs::path resolve_model(std::string_view name, Checkpoint::Parts parts, const OnProgress& on_progress) {
@@ -139,7 +149,7 @@ int64_t remove_model(std::string_view name) {
     }
     const int64_t before = cache.bytes();
     if (!model.tag.empty()) {
-      cache.remove_files(within("in the cache", [&] { return hub::gguf_files(cache.files_present(*commit), model); }));
+      cache.remove_files(within("in the cache", [&] { return files_only_for(cache.files_present(*commit), model); }));
     }
     if (model.tag.empty() || !cache.holds_files()) cache.remove();
     return before - cache.bytes();

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "api/benchmark.h"
+#include "api/image_encoder.h"
+#include "api/prompts.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -36,6 +38,19 @@ Json profile_json(const std::vector<KernelTime>& kernels) {
   return rows;
 }
 
+// From the file's bytes to its embeddings, after a first run that loads the tower.
+double time_image(Model& model, const std::string& path, int repeats) {
+  const ImageFile file = read_image_files({&path, 1})[0];
+  std::vector<double> seconds;
+  for (int run = 0; run <= repeats; ++run) {
+    const Stopwatch clock;
+    model.image_encoder()->encode(file);
+    if (run > 0) seconds.push_back(clock.seconds());
+  }
+  std::ranges::sort(seconds);
+  return seconds[repeats / 2];
+}
+
 class BenchCommand final : public Command {
  public:
   std::vector<Argument> arguments() override {
@@ -48,6 +63,7 @@ class BenchCommand final : public Command {
         {"--repeats", &workload_.repeats, "Runs, of which the median is reported"},
         {"--chunk", &chunk_, "Prompt tokens a step"},
         {"--replay", &replay_, "Time the ids in this JSON's `answer`, after its `prompt`, with drafts and without"},
+        {"--image", &image_, "Time the encoding of this image too"},
         {"--profile", &workload_.profile, "Add each kernel's time, from one more run"},
         {"--json", &json_, "Print one JSON object"},
     });
@@ -67,12 +83,14 @@ class BenchCommand final : public Command {
     const std::string device = model.engine().backend().traits().description;
     const double load_seconds = clock.seconds();
     const Timing prefill = time_prefill(model, workload_), decode = time_decode(model, workload_);
+    const double image_seconds = image_ ? time_image(model, *image_, workload_.repeats) : 0;
     if (json_) {
       Json report = {{"device", device},
                      {"prefill_tokens_per_second", prefill.tokens_per_second},
                      {"decode_tokens_per_second", decode.tokens_per_second},
                      {"load_seconds", load_seconds},
                      {"peak_memory_bytes", peak_memory_bytes()}};
+      if (image_) report["image_seconds"] = image_seconds;
       if (workload_.profile) {
         report["profile"] = {{"prefill", profile_json(prefill.profile)}, {"decode", profile_json(decode.profile)}};
       }
@@ -82,6 +100,7 @@ class BenchCommand final : public Command {
                     formatted_bytes(peak_memory_bytes())));
     if (workload_.prompt > 0) print(formatted("prefill  {:.1f} tokens/s\n", prefill.tokens_per_second));
     if (workload_.generate > 0) print(formatted("decode   {:.1f} tokens/s\n", decode.tokens_per_second));
+    if (image_) print(formatted("image    {:.3f} s\n", image_seconds));
     print(profile_table("prefill", prefill.profile) + profile_table("decode", decode.profile));
   }
 
@@ -122,6 +141,7 @@ class BenchCommand final : public Command {
   Workload workload_;
   std::optional<int> chunk_;
   std::optional<std::string> replay_;
+  std::optional<std::string> image_;
   bool json_ = false;
 };
 

@@ -18,6 +18,8 @@ class ConvertCommand final : public Command {
         {{"OUT", &out_, "The GGUF to write. Its receipt goes beside it", true},
          {"--type", &type_,
           "f16, bf16, q8_0, q6_k, q5_k_m, q4_k_m, q4_0, iq4_xs, q3_k_m, trellis2 to trellis4, or 4.0bpw"},
+         {"--mmproj-type", &projector_type_,
+          "For a vision tower's file: f16, bf16, f32, q8_0 or none (default: 16 bits)"},
          {"--json", &json_, "Print one JSON object"}},
         {"--override", "--calibrate", "--lora", "--overlay", "--architecture", "--threads"});
   }
@@ -25,7 +27,9 @@ class ConvertCommand final : public Command {
   void run() override {
     ModelOptions options = model_.options();
     options.recipe.type = type_;
-    const Json receipt = convert_model(model_.name(), out_, options);
+    const Json receipt = convert_model(model_.name(), out_, options, projector_type_);
+    if (receipt["recipe"].contains("mmproj"))
+      tell(formatted("Its vision tower is in {}.", projector_path(out_).string()));
     std::map<std::string, int64_t> bytes_by_type;
     for (const Json& tensor : receipt["tensors"]) bytes_by_type[tensor["type"]] += tensor["size"].get<int64_t>();
     const Json& file = receipt["file"];
@@ -44,7 +48,7 @@ class ConvertCommand final : public Command {
 
  private:
   ModelArguments model_;
-  std::string out_, type_ = "q4_k_m";
+  std::string out_, type_ = "q4_k_m", projector_type_;
   bool json_ = false;
 };
 

@@ -3,7 +3,10 @@
 #include <map>
 #include <utility>
 
+#include "api/image_encoder.h"
+#include "api/prompts.h"
 #include "base/error.h"
+#include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
 #include "cli/commands.h"
 #include "cli/forecast.h"
@@ -39,6 +42,18 @@ Json examine(const Model& model, bool with_plan) {
   return report;
 }
 
+// As the vision tower would be given it.
+Json examine_image(const ImageEncoder& encoder, const ImageFile& file) {
+  const Image image = encoder.fitted(file);
+  Hasher hasher;
+  hasher.add({reinterpret_cast<const char*>(image.pixels.data()), image.pixels.size()});
+  return {{"name", file.name},
+          {"width", image.size.width},
+          {"height", image.size.height},
+          {"tokens", encoder.token_grid(image.size).pixels()},
+          {"pixels_sha256", hasher.finish()}};
+}
+
 std::string summary(const Json& report) {
   std::vector<std::string> types;
   for (const auto& [type, bytes] : report["bytes_by_type"].items()) {
@@ -61,6 +76,7 @@ class InspectCommand final : public Command {
         {"--tensors", &tensors_, "List every tensor"},
         {"--plan", &plan_, "List the fused kernels, in running order"},
         {"--fingerprint", &fingerprint_, "Hash the weights and the plan, for --expect"},
+        {"--image", &images_, "Add the size and the tokens that this image would have; may be repeated"},
         {"--json", &json_, "Print one JSON object"},
     };
     std::ranges::copy(forecast_.arguments(), std::back_inserter(own));
@@ -70,15 +86,22 @@ class InspectCommand final : public Command {
   void run() override {
     ModelOptions options = model_.options();
     const std::string device = std::exchange(options.engine.device, "reference");  // which every machine has
-    const Model model(model_.name(), options);
+    Model model(model_.name(), options);
     options.engine = model.options().engine;
     options.engine.device = device;
     Json report = examine(model, plan_);
     report.update(forecast_.make(model.blueprint(), options.engine));
     if (fingerprint_) report["fingerprint"] = checked_fingerprint(model.blueprint(), model.options());
+    for (const ImageFile& file : read_image_files(images_)) {
+      report["images"].push_back(examine_image(*model.image_encoder(), file));
+    }
     if (json_) return print(json_text(report) + "\n");
     std::string text = summary(report);
     if (fingerprint_) text += formatted("fingerprint {}\n", report["fingerprint"].get<std::string>());
+    for (const Json& image : report["images"]) {
+      text += formatted("image       {} tokens, at {} x {}: {}\n", image["tokens"].get<int>(),
+                        image["width"].get<int>(), image["height"].get<int>(), image["name"].get<std::string>());
+    }
     if (tensors_) {
       text += "\n";
       for (const Json& tensor : report["tensors"]) {
@@ -94,6 +117,7 @@ class InspectCommand final : public Command {
   ModelArguments model_;
   Forecast forecast_;
   bool tensors_ = false, plan_ = false, fingerprint_ = false, json_ = false;
+  std::vector<std::string> images_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // `ingot logits`: the logits at every position of some token ids, as a NumPy file.
 #include <charconv>
 
+#include "api/prompts.h"
 #include "base/error.h"
 #include "base/output_file.h"
 #include "cli/commands.h"
@@ -35,6 +36,7 @@ class LogitsCommand final : public Command {
     return model_.around({
         {"--tokens", &tokens_, "Token ids: 1,2,3", true},
         {"--out", &out_, "The .npy file to write: f32, [positions, vocabulary]", true},
+        {"--image", &images_, "An image, whose placeholders are among the ids; may be repeated"},
         {"--chunk", &chunk_, "Tokens a step"},
     });
   }
@@ -44,6 +46,7 @@ class LogitsCommand final : public Command {
     ModelOptions options = model_.options();
     options.engine.step_rows = chunk_;
     Model model(model_.name(), options);
+    request.images = token_prompt(model, request.prompt, read_image_files(images_)).images;
     OutputFile file(out_);
     const std::string header = npy_header(request.prompt.size(), model.blueprint().graph.output_width());
     file.write(std::as_bytes(std::span(header)));
@@ -55,6 +58,7 @@ class LogitsCommand final : public Command {
  private:
   ModelArguments model_;
   std::string tokens_, out_;
+  std::vector<std::string> images_;
   std::optional<int> chunk_;
 };
 

@@ -79,6 +79,8 @@ std::vector<Argument> ModelArguments::shared() {
       {"--overlay", &overlay_, "A DWQ file whose matrices replace a GGUF's"},
       {"--expect", &expect_, "Refuse any model that has another fingerprint"},
       {"--chat-template", &chat_template_, "A Jinja file to use in place of the model's template"},
+      {"--mmproj", &projector_, "A GGUF's vision tower (default: the mmproj file beside it)"},
+      {"--image-tokens", &image_tokens_, "The most tokens for one image, where the model takes any size"},
       {"--architecture", &architecture_, "A model document to use in place of the family's"},
   };
 }
@@ -86,6 +88,8 @@ std::vector<Argument> ModelArguments::shared() {
 ModelOptions ModelArguments::options() const {
   ModelOptions options{.architecture = architecture_, .chat_template = chat_template_};
   options.engine = {.device = device_, .threads = threads_.value_or(0), .context = context_};
+  options.projector = projector_;
+  options.image_tokens = image_tokens_;
   options.engine.on_progress = progress_bar();
   options.engine.on_notice = tell;
   options.engine.speculate = draft_ != "off";

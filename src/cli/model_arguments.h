@@ -23,7 +23,8 @@ class ModelArguments {
   std::string name_;
   std::string device_ = "auto", draft_ = "auto";
   std::optional<int> threads_, context_;
-  std::optional<std::string> cache_type_, memory_, chat_template_, architecture_;
+  std::optional<std::string> cache_type_, memory_, chat_template_, architecture_, projector_;
+  int image_tokens_ = ModelOptions().image_tokens;
   std::optional<std::string> cache_folder_, cache_disk_, cache_memory_;
   std::optional<std::string> quantize_, calibrate_, overlay_, expect_;
   std::vector<std::string> adapters_, overrides_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "api/conversation.h"
+#include "api/prompts.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -16,7 +17,9 @@
 namespace ingot::cli {
 namespace {
 
-constexpr std::string_view kHelp = "Ctrl-C stops an answer, /clear starts afresh, and /exit or Ctrl-D leaves.";
+constexpr std::string_view kHelp =
+    "Ctrl-C stops an answer, /image FILE adds one to your next message, /clear starts afresh, and /exit or Ctrl-D "
+    "leaves.";
 
 std::string_view finish_reason(Outcome::Reason reason) {
   switch (reason) {
@@ -46,6 +49,7 @@ class RunCommand final : public Command {
     std::vector<Argument> own = {
         {"-p,--prompt", &prompt_, "Answer this, and leave"},
         {"-f,--file", &file_, "Answer the text of this file, and leave"},
+        {"--image", &image_paths_, "A PNG or JPEG file to put before the first message; may be repeated"},
         {"-n,--max-tokens", &max_tokens_, "The most tokens in an answer (default: until it ends)"},
         {"--system", &system_, "The system message"},
         {"--raw", &raw_, "Continue the text as it is, with no chat template"},
@@ -59,6 +63,7 @@ class RunCommand final : public Command {
   void run() override {
     if (prompt_ && file_) fail("give --prompt or --file, not both");
     if (file_) prompt_ = read_text_file(*file_);
+    images_ = read_image_files(image_paths_);
     ModelOptions options = model_arguments_.options();
     options.engine.idle_histories = 2;  // the last turn, and a snapshot of it
     Model model(model_arguments_.name(), options);
@@ -71,7 +76,7 @@ class RunCommand final : public Command {
     options_ = {sampling_.sampling(model.checkpoint()), max_tokens_.value_or(Request::kUnlimited), stops_};
     if (!json_) options_.on_piece = [this](const Reply& piece, const std::vector<TokenScore>&) { show(piece); };
     validate(options_.sampling, model.blueprint().graph.output_width());
-    model.tokenizer();
+    raw_prompt(model, "", images_);  // so that a bad tokenizer or image is refused before the weights load
     Conversation conversation(model, system_);
     return prompt_ ? answer(model, conversation, *prompt_) : chat(model, conversation);
   }
@@ -94,8 +99,9 @@ class RunCommand final : public Command {
   }
 
   void answer(Model& model, Conversation& conversation, const std::string& text) {
-    const Completion completion = raw_ ? complete(model, {model.tokenizer().encode(text)}, options_, interrupted_)
-                                       : conversation.ask(text, options_, interrupted_);
+    const std::vector<ImageFile> images = std::exchange(images_, {});
+    const Completion completion = raw_ ? complete(model, raw_prompt(model, text, images), options_, interrupted_)
+                                       : conversation.ask(text, images, options_, interrupted_);
     end_reasoning();
     print(json_ ? json_text(to_json(completion)) + "\n" : "\n");
     if (completion.outcome.reason == Outcome::Reason::kContextFull) {
@@ -119,6 +125,7 @@ class RunCommand final : public Command {
       if (*line == "/exit" || *line == "/quit") return;
       if (*line == "/clear") {
         conversation.clear();
+        images_.clear();
       } else if (*line == "/help") {
         tell(kHelp);
       } else if (!line->empty()) {
@@ -131,6 +138,11 @@ class RunCommand final : public Command {
   void take_turn(Model& model, Conversation& conversation, const std::string& line) {
     const InterruptCatcher catcher;
     try {
+      if (constexpr std::string_view kImage = "/image "; line.starts_with(kImage)) {
+        const std::vector<ImageFile> added = read_image_files(std::array{line.substr(kImage.size())});
+        raw_prompt(model, "", added);
+        return images_.push_back(added[0]);
+      }
       if (line.starts_with('/') && line.size() > 1 && line.find_first_of(" \n/", 1) == std::string::npos) {
         fail("there is no command {}. {}", line, kHelp);
       }
@@ -147,7 +159,8 @@ class RunCommand final : public Command {
   SamplingArguments sampling_;
   std::optional<std::string> prompt_, file_, system_;
   std::optional<int> max_tokens_;
-  std::vector<std::string> stops_;
+  std::vector<std::string> stops_, image_paths_;
+  std::vector<ImageFile> images_;  // for the next message
   bool raw_ = false, json_ = false;
   bool reasoning_shown_ = false;
   CompletionOptions options_;

@@ -61,9 +61,13 @@ void Engine::check(const Request& request) const {
     fail(Error::Kind::kContextFull, "the prompt has {} tokens, {} the context of {}", length,
          length > limits_.context ? "more than" : "which leaves no room for an answer in", limits_.context);
   }
-  for (const Token token : request.prompt) {
-    if (token < 0 || token >= limits_.vocabulary)
+  auto image = request.images.begin();
+  for (int at = 0; at < length; ++at) {
+    if (image != request.images.end() && at == image->start) {
+      at = (image++)->end() - 1;
+    } else if (const Token token = request.prompt[at]; token < 0 || token >= limits_.vocabulary) {
       fail("token {} is outside the vocabulary of {}", token, limits_.vocabulary);
+    }
   }
   if (request.max_tokens < 0) fail("max_tokens must be 0 or more, not {}", request.max_tokens);
   if (request.max_tokens > 0) Purpose{limits_.task}.require(Purpose::Task::kGenerate);
@@ -87,6 +91,7 @@ Engine::RequestId Engine::add(Request request) {
   const int first_output = request.on_output ? request.first_output.value_or(last) : last;
   jobs_.push_back(
       std::make_shared<Job>(Job{.id = ++last_id_, .request = std::move(request), .next_output = first_output}));
+  jobs_.back()->place_images();
   return last_id_;
 }
 
@@ -103,6 +108,9 @@ void Engine::step() {
   try {
     while (in_flight_.size() < backend_->traits().steps_in_flight && !awaits_tokens()) {
       Batch batch = schedule();
+      for (const std::shared_ptr<Job>& job : std::deque(jobs_)) {
+        if (job->image_error) end(*job, Outcome::Reason::kFailed, job->image_error);
+      }
       if (batch.receipts.empty()) break;
       backend_->submit(batch.step);
       for (const Receipt& run : batch.receipts) histories_.note_submitted(*run.job->history);

@@ -63,10 +63,18 @@ class Engine {
     bool decoding = false;  // has drawn a token since it was admitted
     Drafters drafters;
     int drafted = 0, accepted = 0;
+    std::vector<PromptImage::Rows> image_rows;  // of those that it is partway through
+    std::exception_ptr image_error;
 
     int known() const { return static_cast<int>(request.prompt.size() + output.size()); }
     bool draws_on_device() const;
     std::array<int32_t, 4> positions(int32_t index) const;
+
+    // These are in engine/images.cpp.
+    void place_images();
+    int end_outside_images(int start, int end) const;
+    bool fetch_images(int start, int end);
+    void add_image_rows(int start, int end, Step& step);
   };
 
   // What one run of a submitted step owes its job.

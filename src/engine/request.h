@@ -5,8 +5,10 @@
 #include <exception>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "backend/step.h"
@@ -30,10 +32,25 @@ struct Outcome {
   int accepted_tokens = 0;  // of those
 };
 
+// Tokens of a prompt that only hold places, for rows that bring their own embeddings.
+struct PromptImage {
+  using Rows = std::shared_ptr<const std::vector<float>>;
+
+  int start = 0;
+  int count = 0;
+  int columns = 0;             // if not 0, its rows lie on a grid this wide, and have positions as Tower describes
+  bool bidirectional = false;  // its rows all see each other, and so run in one step
+  std::string digest;          // in hexadecimal, of all that decides its rows. The cache knows the image by it
+  std::function<Rows(uint64_t cache_scope)> rows;  // asked for only if the cache lacks some
+
+  int end() const { return start + count; }
+};
+
 struct Request {
   static constexpr int kUnlimited = std::numeric_limits<int>::max();
 
   std::vector<Token> prompt;
+  std::vector<PromptImage> images;  // in order
   // For each token of the prompt, if they are not its index. The output's follow on from the highest of the last.
   std::vector<std::array<int32_t, 4>> positions;
   int max_tokens = kUnlimited;

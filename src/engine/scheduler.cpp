@@ -46,7 +46,8 @@ Engine::Batch Engine::schedule() {
     if (rows <= 0 || short_of_pages || (job->history == nullptr && !admit(*job, rows))) break;
     if (job->history->fed >= job->known()) continue;
     // One row a step is how users ask to see what decoding computes.
-    const bool decodes = limits_.step_rows == 1 && !limits_.bidirectional;
+    const bool decodes = limits_.step_rows == 1 && !limits_.bidirectional &&
+                         job->end_outside_images(job->history->fed, job->history->fed + 1) == job->history->fed + 1;
     short_of_pages = !add_run(batch, job, decodes ? Run::Kind::kGenerated : Run::Kind::kPrompt, rows);
   }
   return batch;
@@ -120,7 +121,8 @@ bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind ki
   const int64_t host_rows = std::max(1, limits_.output_rows - batch.host_rows);
   if (!drawn) end = std::min<int64_t>(end, job->next_output + host_rows);
   end = std::min(end, history.next_snapshot());
-  if (limits_.bidirectional) end = job->known();
+  end = limits_.bidirectional ? job->known() : job->end_outside_images(start, end);
+  if (!job->fetch_images(start, end)) return true;
   std::vector<Token> drafts = generates ? draft(*job) : std::vector<Token>{};
   while (!histories_.reserve(history, end + drafts.size())) {
     if (std::exchange(drafts, {}).empty()) return false;
@@ -137,6 +139,7 @@ bool Engine::add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind ki
     const Token token = past_known < 0 ? history.tokens[at] : drafts.empty() ? Row::kLastDrawn : drafts[past_known];
     batch.step.rows.push_back({token, job->positions(at), limits_.bidirectional ? end : at + 1});
   }
+  job->add_image_rows(start, end, batch.step);
   Run run{history.sequence, kind, start, end - start, history.pages, outputs};
   run.stretched = job->known() > limits_.stretch_after;
   run.adapters = history.scope.adapters;

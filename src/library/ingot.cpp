@@ -108,8 +108,10 @@ ingot_status start(ingot_model* model, Job::Start method, const char* options, i
 ModelOptions read_model_options(const Fields& body) {
   body.allow_only(
       "name device threads context parallel adapters chat_template architecture "
-      "model_defaults");
+      "mmproj image_tokens model_defaults");
   ModelOptions options{.architecture = body.text("architecture"), .chat_template = body.text("chat_template")};
+  options.projector = body.text("mmproj");
+  options.image_tokens = body.integer("image_tokens", 1).value_or(options.image_tokens);
   EngineOptions& engine = options.engine;
   engine.device = body.text("device").value_or(engine.device);
   engine.threads = body.integer("threads", 0).value_or(engine.threads);

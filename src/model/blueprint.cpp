@@ -9,18 +9,15 @@
 #include "checkpoint/checkpoint.h"
 #include "model/functions/functions.h"
 #include "model/keramos/keramos.h"
+#include "model/library.h"
 
 namespace ingot {
 
 std::span<const EmbeddedFile> bundled_documents();
 
-namespace {
-
-using language::Document;
-
-const std::vector<Document>& library() {
-  static const std::vector<Document> kLibrary = [] {
-    std::vector<Document> documents;
+const std::vector<language::Document>& document_library() {
+  static const std::vector<language::Document> kLibrary = [] {
+    std::vector<language::Document> documents;
     for (const EmbeddedFile& file : bundled_documents())
       documents.push_back(language::parse_document(file.text, file.name));
     return documents;
@@ -28,13 +25,17 @@ const std::vector<Document>& library() {
   return kLibrary;
 }
 
+namespace {
+
+using language::Document;
+
 const Document& find_document(const Checkpoint& checkpoint) {
   const bool is_gguf = checkpoint.format == Checkpoint::Format::kGguf;
   const std::string_view key = is_gguf ? "general.architecture" : "model_type";
   const Json* family = find_member(checkpoint.config, key);
   if (family == nullptr || !family->is_string()) fail("it has no {} to name its family", key);
   std::vector<std::string_view> known;
-  for (const Document& document : library()) {
+  for (const Document& document : document_library()) {
     for (const Document::Match& match : document.matches) {
       if (match.field != (is_gguf ? "gguf" : "model_type")) continue;
       if (match.value == family->get<std::string>()) return document;
@@ -100,7 +101,7 @@ Blueprint run_document(const Document& document, const Checkpoint& checkpoint, R
                        const language::Hooks& hooks) {
   GraphBuilder builder;
   Binding binding(checkpoint);
-  language::Interpreter interpreter(library(), builder);
+  language::Interpreter interpreter(document_library(), builder);
   language::define_basic_functions(interpreter);
   language::define_tensor_functions(interpreter, binding);
   language::define_op_functions(interpreter);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "model/blueprint.h"
 #include "model/functions/functions.h"
+#include "model/tower.h"
 
 namespace ingot {
 namespace {
@@ -22,7 +23,8 @@ Json gguf_value(const std::string& key, const Object& value, bool in_list = fals
       fail("the key {} would be a list of mixed types", key);
     return items;
   }
-  for (const char* word : {"epsilon", "freq_base", "scale", "factor", "softcapping", "beta", "multiplier"}) {
+  for (const char* word :
+       {"epsilon", "freq_base", "scale", "factor", "softcapping", "beta", "multiplier", "image_mean", "image_std"}) {
     if (key.find(word) != std::string::npos) return static_cast<float>(value.as<double>());
   }
   return in_list || value.integer() < 0 ? Json(value.integer()) : Json(static_cast<uint32_t>(value.integer()));
@@ -146,6 +148,29 @@ GgufPlan plan_gguf(const Checkpoint& checkpoint, const std::optional<std::filesy
   run_family_document(checkpoint, architecture, Role::kAlone,
                       {std::bind_front(&Planner::before, &planner), std::bind_front(&Planner::after, &planner)});
   return std::move(planner.plan);
+}
+
+GgufPlan plan_projector(const Checkpoint& checkpoint) {
+  GgufPlan plan{.metadata = {{"general.architecture", "clip"}, {"general.type", "mmproj"}}};
+  const Document finishing = parse_document("keys, replacements = mmproj()\n", "converting");
+  run_tower_document(checkpoint, checkpoint, [&](Interpreter& interpreter, Binding& binding) {
+    interpreter.run(finishing);
+    const Object keys = interpreter.global("keys"), replacements = interpreter.global("replacements");
+    for (const auto& [key, value] : keys.as<Dictionary>().entries) {
+      plan.metadata["clip." + key] = key.ends_with("scale_factor") ? gguf_value("", value) : gguf_value(key, value);
+    }
+    std::map<std::string, Tensor> tensors;
+    for (const auto& [name, weights] : replacements.as<Dictionary>().entries) tensors[name] = weights.weights().weight;
+    std::vector<std::string> transforms;
+    for (const auto& [stored, bound] : Sources(binding.sources()).bound) {
+      tensors.emplace(bound.gguf_name, binding.laid_out_for_gguf(bound.name, binding.bind(bound.name), transforms));
+    }
+    for (auto& [name, tensor] : tensors) {
+      tensor.name = name;
+      plan.tensors.push_back({tensor});
+    }
+  });
+  return plan;
 }
 
 }  // namespace ingot

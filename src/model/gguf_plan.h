@@ -24,4 +24,7 @@ struct GgufPlan {
 // For a checkpoint that is no GGUF. `architecture` is as for compile_blueprint.
 GgufPlan plan_gguf(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture);
 
+// Its vision tower, as an mmproj file.
+GgufPlan plan_projector(const Checkpoint& checkpoint);
+
 }  // namespace ingot

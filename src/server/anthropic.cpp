@@ -21,29 +21,30 @@ std::string read_system(const Fields& body) {
 void read_message(const Fields& given, std::vector<Message>& messages) {
   Message message{.role = read_role(given)};
   if (given.is_text("content")) return messages.push_back({message.role, given.required_text("content")});
-  std::vector<std::string> texts;
-  bool has_results = false;
+  bool has_results = false, has_parts = false;
   for (const Fields& block : given.objects("content")) {
     const std::string type = block.required_text("type");
-    if (type == "text") {
-      texts.push_back(block.required_text("text"));
+    if (type == "text" || type == "image") {
+      add_part(block, message);
+      has_parts = true;
     } else if (type == "thinking") {
       message.reasoning += block.required_text("thinking");
     } else if (type == "tool_use") {
       message.calls.push_back(
           {block.required_text("name"), json_text(block.object("input").json()), block.required_text("id")});
     } else if (type == "tool_result") {
+      Message result{.role = "tool", .call_id = block.required_text("tool_use_id")};
+      add_content(block, "content", result);
       const std::string mark = block.flag("is_error").value_or(false) ? "Error: " : "";
-      messages.push_back({.role = "tool",
-                          .content = mark + read_content(block, "content"),
-                          .call_id = block.required_text("tool_use_id")});
+      result.content.insert(0, mark);
+      for (Message::Image& image : result.images) image.at += mark.size();
+      messages.push_back(std::move(result));
       has_results = true;
     } else if (type != "redacted_thinking") {
       block.unsupported("type");
     }
   }
-  message.content = joined(texts, "\n");
-  if (!has_results || !texts.empty()) messages.push_back(std::move(message));
+  if (!has_results || has_parts) messages.push_back(std::move(message));
 }
 
 void read_tools(const Fields& body, Chat& chat) {

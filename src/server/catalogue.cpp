@@ -10,6 +10,7 @@ std::vector<std::string> capabilities(const ModelCard& card) {
   if (card.task != Purpose::Task::kGenerate) return {card.task == Purpose::Task::kEmbed ? "embedding" : "rerank"};
   std::vector<std::string> names = {"completion"};
   if (card.chats) names.emplace_back("tools");
+  if (card.sees) names.emplace_back("vision");
   if (card.reasons) names.emplace_back("thinking");
   return names;
 }

@@ -36,6 +36,7 @@ ModelCard card_of(Model& model, std::string name, const fs::path& path) {
           .task = blueprint.purpose.task,
           .chats = chats,
           .reasons = chats && find_reasoning_format(model.chat_template().source()) != nullptr,
+          .sees = model.reads_images(),
           .context = model.options().engine.context.value_or(std::min(blueprint.max_context, kPromisedContext)),
           .bytes = weight_bytes(blueprint.graph),
           .modified = files.modified};

@@ -23,6 +23,7 @@ struct ModelCard {
   Purpose::Task task = Purpose::Task::kGenerate;
   bool chats = false;
   bool reasons = false;
+  bool sees = false;
   bool loaded = false;
   int context = 0;  // as served; before its first load, the least that it will be
   int64_t bytes = 0;

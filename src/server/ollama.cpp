@@ -69,7 +69,7 @@ void read_thinking(const Fields& body, Chat& chat) {
 
 Generation read_generation(const Exchange& exchange) {
   const Fields& body = exchange.body;
-  body.refuse({"images", "suffix", "template", "context", "adapters", "logprobs", "top_logprobs"});
+  body.refuse({"suffix", "template", "context", "adapters", "logprobs", "top_logprobs"});
   Generation generation{.model = exchange.model(),
                         .window = body.object("options").integer("num_ctx", 1),
                         .stream = body.flag("stream").value_or(true)};
@@ -94,6 +94,7 @@ HttpResponse respond_in_lines(const Exchange& exchange, Generation generation, b
 Json ollama_error(const Failure& failure) { return {{"error", failure.message}}; }
 
 HttpResponse ollama_chat(const Exchange& exchange) {
+  exchange.body.refuse({"images"});  // they belong in a message
   Chat chat = read_chat(exchange.body);
   if (chat.messages.empty()) return load_or_unload(exchange, true);
   if (chat.messages.back().role == "assistant") chat.ending = Chat::Ending::kContinueLast;
@@ -106,16 +107,16 @@ HttpResponse ollama_chat(const Exchange& exchange) {
 HttpResponse ollama_generate(const Exchange& exchange) {
   const Fields& body = exchange.body;
   const std::string text = body.text("prompt").value_or("");
-  if (text.empty()) return load_or_unload(exchange, false);
+  if (text.empty() && body.texts("images").empty()) return load_or_unload(exchange, false);
   Generation generation = read_generation(exchange);
   if (body.flag("raw").value_or(false) || !exchange.models.card(body.text("model")).chats) {
-    body.refuse({"system"});
+    body.refuse({"system", "images"});
     generation.prompts = {{generation.model->tokenizer().encode(text)}};
   } else {
     Chat chat;
     if (const std::string system = body.text("system").value_or(""); !system.empty())
       chat.messages.push_back({"system", system});
-    chat.messages.push_back({"user", text});
+    chat.messages.push_back({.role = "user", .content = text, .images = read_images(body)});
     read_thinking(body, chat);
     generation.prompts = {generation.model->prompt(chat)};
   }

@@ -52,7 +52,7 @@ void read_item(const Fields& item, std::vector<Message>& messages) {
   if (type == "message" && read_role(item) == "assistant") {
     turn(has_spoken).content = read_content(item, "content");
   } else if (type == "message") {
-    messages.push_back({read_role(item), read_content(item, "content")});
+    add_content(item, "content", messages.emplace_back(read_role(item)));
   } else if (type == "reasoning") {
     const std::string text = read_content(item, "content");
     turn(has_spoken).reasoning += text.empty() ? item.text("encrypted_content").value_or("") : text;
@@ -62,8 +62,8 @@ void read_item(const Fields& item, std::vector<Message>& messages) {
                                                          : json_text({{"input", item.required_text("input")}}),
                                  item.required_text("call_id")});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back(
-        {.role = "tool", .content = read_content(item, "output"), .call_id = item.required_text("call_id")});
+    messages.push_back({.role = "tool", .call_id = item.required_text("call_id")});
+    add_content(item, "output", messages.back());
   } else {
     item.unsupported("type");
   }

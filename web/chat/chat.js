@@ -3,6 +3,7 @@ import { element, renderMarkdown } from "./markdown.js";
 
 const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
 let messages = [];
+let attached = []; // the data URLs of the next message's images
 let answering = null; // the AbortController of the answer in progress
 
 async function call(path, body, signal) {
@@ -83,14 +84,42 @@ function setAnswering(controller) {
   ui.stop.hidden = !controller;
 }
 
-async function ask(content) {
+function thumbnail(src) {
+  return element("img", [], { src, alt: "Your image" });
+}
+
+function setAttached(urls) {
+  attached = urls;
+  const removable = (url, index) => {
+    const onclick = () => setAttached(attached.toSpliced(index, 1));
+    return element("button", [thumbnail(url)], { type: "button", title: "Remove this image", onclick });
+  };
+  ui.attached.replaceChildren(...urls.map(removable));
+}
+
+async function attach(files) {
+  for (const file of files) {
+    if (file.type !== "image/png" && file.type !== "image/jpeg") {
+      ui.notice.textContent = `${file.name} is not a PNG or a JPEG.`;
+      continue;
+    }
+    const reader = new FileReader();
+    await new Promise((onloadend) => Object.assign(reader, { onloadend }).readAsDataURL(file));
+    if (reader.error) ui.notice.textContent = `${file.name} could not be read.`;
+    else setAttached([...attached, reader.result]);
+  }
+}
+
+async function ask(text, images) {
+  const parts = [...images.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text }];
   const history = messages; // "New chat" replaces the list, and this turn stays with the old one
-  const question = element("div", [content], { className: "user" });
+  const question = element("div", [...images.map(thumbnail), text], { className: "user" });
   const answer = new Answer();
-  history.push({ role: "user", content });
+  history.push({ role: "user", content: images.length ? parts : text });
   ui.turns.append(question, answer.node);
   ui.scroller.scrollTop = ui.scroller.scrollHeight;
   ui.notice.textContent = ui.message.value = "";
+  setAttached([]);
   setAnswering(new AbortController());
   let status = "Stopped";
   try {
@@ -107,7 +136,8 @@ async function ask(content) {
     history.pop();
     question.remove();
     answer.node.remove();
-    ui.message.value ||= content;
+    ui.message.value ||= text;
+    setAttached([...images, ...attached]);
   }
 }
 
@@ -124,7 +154,17 @@ async function listModels() {
 
 ui.composer.onsubmit = (event) => {
   event.preventDefault();
-  if (!answering && ui.message.value.trim()) ask(ui.message.value);
+  if (!answering && (ui.message.value.trim() || attached.length)) ask(ui.message.value, attached);
+};
+// Cells that are copied from a spreadsheet come as text and as a picture, and the text is what was meant.
+document.onpaste = ({ clipboardData }) => clipboardData.types.includes("text/plain") || attach([...clipboardData.files]);
+document.ondragover = (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+};
+document.ondrop = (event) => {
+  if (!event.dataTransfer.files.length) return;
+  event.preventDefault();
+  attach([...event.dataTransfer.files]);
 };
 // A touch keyboard has no Shift-Enter, so there Enter begins a line.
 ui.message.onkeydown = (event) => {
@@ -136,6 +176,7 @@ ui.stop.onclick = () => answering?.abort();
 ui.clear.onclick = () => {
   messages = [];
   answering?.abort();
+  setAttached([]);
   ui.turns.replaceChildren();
   ui.notice.textContent = "";
   ui.message.focus();

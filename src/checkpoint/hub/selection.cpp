@@ -1,6 +1,7 @@
 #include "checkpoint/hub/selection.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "checkpoint/gguf_names.h"
@@ -95,7 +96,7 @@ std::string choose_gguf(const Listing& listing, const ModelName& name) {
 std::vector<std::string> gguf_models(const Listing& listing) {
   std::vector<std::string> models;
   for (const auto& [name, file] : listing.files) {
-    if (name.ends_with(".gguf") && name == first_shard_name(name) && !has_word(name, "mmproj")) models.push_back(name);
+    if (name.ends_with(".gguf") && name == first_shard_name(name) && !is_projector(name)) models.push_back(name);
   }
   return models;
 }
@@ -111,6 +112,11 @@ std::vector<std::string> gguf_files(const Listing& listing, const ModelName& nam
   const auto shard = ShardName::parse(files.front());
   while (shard && files.size() < shard->count) files.push_back(shard->of_shard(files.size()));
   return files;
+}
+
+std::optional<std::string> gguf_projector(const Listing& listing, const std::string& model) {
+  const auto names = std::views::keys(listing.files);
+  return projector_for(model, std::vector(names.begin(), names.end()));
 }
 
 bool has_safetensors(const Listing& listing) {
@@ -129,6 +135,7 @@ std::filesystem::path gather_files(const Listing& listing, const ModelName& name
   if (!name.tag.empty() || (!has_safetensors(listing) && !gguf_models(listing).empty())) {
     const std::vector<std::string> files = gguf_files(listing, name);
     std::for_each_n(files.begin(), with_weights ? files.size() : 1, require);
+    if (const auto projector = gguf_projector(listing, files.front()); projector && with_weights) need(*projector);
     return snapshot / files.front();
   }
   const auto is_side = [&](const auto& entry) { return is_side_file(listing, entry.first); };

@@ -19,6 +19,9 @@ std::string gguf_tag(const Listing& listing, const std::string& model);
 // The shards of the GGUF that the name picks, in order.
 std::vector<std::string> gguf_files(const Listing& listing, const ModelName& name);
 
+// The mmproj file that goes with this GGUF.
+std::optional<std::string> gguf_projector(const Listing& listing, const std::string& model);
+
 // Whether the repository has weights in a form for Transformers.
 bool has_safetensors(const Listing& listing);
 

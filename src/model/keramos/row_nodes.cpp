@@ -139,7 +139,7 @@ Outputs moe_ffn(const Site& site) {
 }
 
 Outputs depth_attend(const Site& site) {
-  if (site.inputs.size() == 1) return site.inputs;
+  if (site.inputs.size() == 1) return {site.inputs[0]};
   const int width = site.width(0);
   const float epsilon = site.number("eps", 1e-5F);
   site.vector("weight", width, 37);

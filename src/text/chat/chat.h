@@ -1,6 +1,7 @@
 // A conversation, and a model's reply to it, in no protocol's spelling.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,13 +40,27 @@ struct Reply {
   bool operator==(const Reply&) const = default;
 };
 
+struct ImageFile {
+  std::string name;  // for errors
+  std::shared_ptr<const std::string> bytes;
+  bool low_detail = false;  // the model may see it small
+};
+
 struct Message {
+  struct Image {
+    size_t at = 0;  // in the content
+    ImageFile file;
+  };
+
   std::string role;  // system, user, assistant or tool
   std::string content;
   std::string reasoning;
   std::vector<ToolCall> calls;
   std::string call_id;  // that a tool's message answers
   std::string name;     // of the speaker, or the tool
+  std::vector<Image> images;
+
+  void add_image(ImageFile file) { images.push_back({content.size(), std::move(file)}); }
 };
 
 struct Chat {

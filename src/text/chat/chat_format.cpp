@@ -30,6 +30,28 @@ void append_paragraph(std::string& text, std::string_view paragraph) {
   text += paragraph;
 }
 
+void append_content(Message& message, const Message& more) {
+  for (const auto& [at, file] : more.images) message.images.push_back({message.content.size() + at, file});
+  message.content += more.content;
+}
+
+// With images it is a list of parts, as Transformers' processors give it.
+Json content_json(const Message& message) {
+  if (message.images.empty()) return message.content;
+  Json parts = Json::array();
+  size_t done = 0;
+  const auto add_text = [&](size_t end) {
+    if (end > done) parts.push_back({{"type", "text"}, {"text", message.content.substr(done, end - done)}});
+    done = end;
+  };
+  for (const Message::Image& image : message.images) {
+    add_text(image.at);
+    parts.push_back({{"type", "image"}});
+  }
+  add_text(message.content.size());
+  return parts;
+}
+
 Json function_json(const Tool& tool) {
   return {{"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}};
 }
@@ -46,7 +68,10 @@ void spell_out_calls(Message& message, const CallFormat& format) {
   for (const ToolCall& call : std::exchange(message.calls, {})) {
     append_paragraph(message.content, format.header(call.name) + call.arguments + format.footer());
   }
-  if (message.role == "tool") message = {"user", formatted("<tool_response>\n{}\n</tool_response>", message.content)};
+  if (message.role != "tool") return;
+  const Message result = std::exchange(message, {"user", "<tool_response>\n"});
+  append_content(message, result);
+  message.content += "\n</tool_response>";
 }
 
 // Some templates print the name of the tool that a message answers, which most protocols leave out.
@@ -109,7 +134,8 @@ std::vector<Message> ChatFormat::fitted(std::vector<Message> messages, std::span
     if (role == "system" && !(opening ? takes_first_system_ : takes_later_system_)) message.role = "user";
     const bool recast = message.role != role;
     if (!result.empty() && result.back().role == message.role && (opening || recast || last_was_recast)) {
-      append_paragraph(result.back().content, message.content);
+      if (!result.back().content.empty() && !message.content.empty()) result.back().content += "\n\n";
+      append_content(result.back(), message);
     } else {
       result.push_back(std::move(message));
     }
@@ -126,7 +152,7 @@ Json ChatFormat::message_json(const Message& message) const {
     hasher.add(id);
     return hasher.finish().substr(0, kShortId);
   };
-  Json json = {{"role", message.role}, {"content", message.content}};
+  Json json = {{"role", message.role}, {"content", content_json(message)}};
   if (!message.name.empty()) json["name"] = message.name;
   if (message.role == "tool") json["tool_call_id"] = id_of(message.call_id);
   // gpt-oss has one place for what precedes a call, and its template refuses two.

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "text/tokenizer/character_map.h"
 #include "text/tokenizer/json_node.h"
@@ -35,22 +36,10 @@ std::vector<JsonNode> steps_of(const JsonNode& root, string_view name, string_vi
   return steps;
 }
 
-std::string from_base64(const JsonNode& node) {
-  constexpr string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  const auto text = node.as<string_view>();
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const size_t value = kDigits.find(digit);
-    if (value == string_view::npos) fail("{} is not base64", node.path());
-    bits = bits << 6 | value;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
+std::string bytes_of(const JsonNode& node) {
+  std::optional<std::string> bytes = from_base64(node.as<string_view>());
+  if (!bytes) fail("{} is not base64", node.path());
+  return std::move(*bytes);
 }
 
 std::string required_text(const JsonNode& node) {
@@ -79,7 +68,7 @@ Normalizer read_normalizer(const JsonNode& step) {
   if (type == "StripAccents") return replace(Regex(R"(\p{M})"), "");
   if (type == "Strip") return strip_white_space(step["strip_left"].as<bool>(), step["strip_right"].as<bool>());
   if (type == "Prepend") return prepend(step["prepend"].text());
-  if (type == "Precompiled") return map_graphemes(from_base64(step["precompiled_charsmap"]));
+  if (type == "Precompiled") return map_graphemes(bytes_of(step["precompiled_charsmap"]));
   if (type == "Replace") {
     const std::optional<JsonNode> literal = step["pattern"].find("String");
     if (literal) return replace(required_text(*literal), step["content"].text());
