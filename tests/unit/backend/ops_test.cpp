@@ -60,6 +60,13 @@ TEST_P(Ops, MergedLinearsMayMixTypes) {
   EXPECT_LT(error(recipe), 2 * kOneRounding);
 }
 
+TEST_P(Ops, LatentAttentionReadsItsValuesFromItsKeys) {
+  const Recipe recipe = [](SeededGraph& g) { return g.latent_attention(5, 6, 75); };
+  EXPECT_TRUE(build(recipe).caches[0].values_in_keys);
+  EXPECT_LT(error(recipe), kExact);
+  EXPECT_LT(error(recipe, CacheType::kF16), kOneRounding);
+}
+
 TEST_P(Ops, NormsMatchOverRowsAndGroups) {
   for (const bool centered : {false, true}) {
     EXPECT_LT(error([&](SeededGraph& g) { return g.norm(g.norm(g.embed(1050), 35, centered), 0, centered); }), kExact);

@@ -72,6 +72,16 @@ TEST_P(Recurrences, AGeneratedRowsBitsDoNotDependOnItsRun) {
   EXPECT_TRUE(together == Driver(GetParam(), hybrid()).outputs(0, 1, 9));
 }
 
+TEST_P(Recurrences, WrittenRecurrencesAndGeneralAttentionMatch) {
+  const auto script = [](const std::string& device) {
+    Driver driver(device, unusual_graph(), {.cache_type = CacheType::kF32});
+    std::vector<float> values = driver.outputs(140, 101, 3);
+    std::ranges::copy(driver.feed({{0, 2, Run::Kind::kGenerated}, {1, 9}, {2, 70}}), std::back_inserter(values));
+    return values;
+  };
+  EXPECT_LT(relative_error(script(GetParam()), script("reference"), 48), kExact);
+}
+
 TEST_P(Recurrences, RowsMayHaveSeveralPositionsAndBeStretched) {
   const Graph graph = build([](SeededGraph& g) {
     const Rope rope{{8, {1, 0.5F, 0.1F}, {0, 2, 1}, false, 1, {0.3F, 0.2F, 0.01F}}};

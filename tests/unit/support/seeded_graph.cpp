@@ -6,8 +6,10 @@
 #include <numeric>
 
 #include "base/half.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/packed_tensors.h"
 #include "model/adapters.h"
+#include "model/blueprint.h"
 
 namespace ingot::testing {
 namespace {
@@ -123,6 +125,15 @@ ValueId SeededGraph::with_vector(Term::Op op, ValueId x, int length) {
   return add(Compute{{{input, gain, {.op = op, .a = 0, .b = 1}}}}, {x});
 }
 
+ValueId SeededGraph::latent_attention(int heads, int rotated, int rank) {
+  const int key_width = rotated + rank;
+  const ValueId latent = embed(rank);
+  Gather both{std::vector<int32_t>(key_width)};
+  std::iota(both.columns.begin(), both.columns.end(), 0);
+  const ValueId keys = rope(add(both, {embed(rotated), latent}), key_width, rotated / 2);
+  return add(Attention{cache({1, key_width, rank}), heads, 0.1F}, {embed(heads * key_width), keys, latent});
+}
+
 ValueId SeededGraph::decoder(const DecoderShape& shape) {
   using enum Term::Op;
   const StorageType& type = *shape.type;
@@ -167,6 +178,56 @@ Graph with_seeded_adapters(Graph graph, int count) {
   }
   add_adapters(blueprint, adapters);
   return blueprint.graph;
+}
+
+Graph unusual_graph() {
+  Json document = Json::parse(R"json({
+    "ir_version": 1, "family_hint": "", "model": {"vocab": 48, "d": 48, "n_layers": 3, "ctx": 512, "dtype": "f32"},
+    "embed": {"nodes": [{"op": "embedding", "in": ["tokens"], "weight": "tokens", "out": "x"}]},
+    "block": {"repeat": 3, "state": [
+      {"name": "matrix", "kind": "recurrent", "op": "recurrence", "dtype": "f32",
+       "tensors": [{"name": "S", "shape": [2, 24, 24], "init": "body"}]},
+      {"name": "s4", "kind": "recurrent", "op": "ssm_scan", "dtype": "f32",
+       "tensors": [{"name": "s", "shape": [48], "init": 0}]}],
+    "nodes": [
+      {"op": "depth_route", "in": ["x"], "weight": "router", "route": "token_choice", "n_rec": 2, "gate": "none",
+       "step": {"per_layer": [-1, 0, 1]}, "out": "depth"},
+      {"op": "split", "in": ["x"], "sizes": [24, 24], "out": ["k", "v"]},
+      {"op": "attention", "in": ["x", "k", "v"], "state": "a", "out": "a", "window": 70, "sinks": 3, "softcap": 4,
+       "position_bias": {"weight": "bias", "buckets": [0, 1, 2, 2, 3]}},
+      {"op": "attention", "in": ["a", "v", "k"], "state": "b", "out": "b", "window": 20, "sinks": 0,
+       "relative_kv": {"key": "keys", "value": "values", "max_distance": 6}},
+      {"op": "recurrence", "in": ["x", "b"], "state": "matrix", "out": "r", "index": {"h": 2, "e": 24, "f": 24},
+       "inputs": ["k[h,e]", "v[h,f]"], "weights": {"w[h,e]": "b"}, "init": ["S[h,e,f] = w[h,e] / (1 + f)"],
+       "update": ["S[h,e,f] = 0.8 * S[h,e - 1,f] + tanh(k[h,e]) * v[h,f]"],
+       "readout": "y[h,f] = sum(e, S[h,e,f] * w[h,e])"},
+      {"op": "ssm_scan", "in": ["r"], "state": "s4", "out": "s", "n": 48, "a": "a", "b": "b", "c": "b", "d": "d"},
+      {"op": "expr", "in": ["x", "a", "b", "r", "s"], "expr": "x + a + b + 0.2 * (c + d)", "out": "x"}]},
+    "head": {"nodes": [{"op": "expr", "in": ["x"], "expr": "x", "out": "logits"}]}})json");
+  for (Json& node : document["block"]["nodes"]) {
+    if (node["op"] != "attention") continue;
+    Json slot = {{"heads", 4}, {"kv_heads", 2}, {"head_dim", 12}, {"window", node["window"]}, {"sinks", node["sinks"]}};
+    node.update(slot);
+    node.update({{"scale", 0.2}, {"causal", true}});
+    slot.update({{"name", node["state"]}, {"kind", "kv"}, {"max_len", 512}, {"kv_rows", "active"}});
+    document["block"]["state"].push_back(slot);
+  }
+  Checkpoint checkpoint{.config = {{"general.architecture", "paperkiln"},
+                                   {"paperkiln.ir_version", 1},
+                                   {"paperkiln.ir", document.dump()}}};
+  const std::map<std::string, Shape> shapes = {{"tokens", {kSeededVocabulary, 48}},
+                                               {"router", {2, 48}},
+                                               {"bias", {4, 4}},
+                                               {"keys", {7, 12}},
+                                               {"values", {7, 48}},
+                                               {"a", {48, 48}},
+                                               {"b", {48}},
+                                               {"d", {1}}};
+  SeededGraph seeded;
+  for (const auto& [name, shape] : shapes) {
+    checkpoint.tensors[name] = seeded.random_tensor(kF32, shape, name == "a" ? 0.05F : 0.5F);
+  }
+  return compile_blueprint(checkpoint).graph;
 }
 
 }  // namespace ingot::testing

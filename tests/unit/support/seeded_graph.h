@@ -37,6 +37,8 @@ class SeededGraph : public GraphBuilder {
   ValueId compute(Term::Op op, std::vector<ValueId> inputs);
   ValueId with_vector(Term::Op op, ValueId x, int length);
 
+  // Whose values are the end of its one key head.
+  ValueId latent_attention(int heads, int rotated, int rank);
   // A Qwen3: normed and rotated heads, and a gated MLP. Returns its logits.
   ValueId decoder(const DecoderShape& shape);
 
@@ -51,5 +53,8 @@ Graph build(const Recipe& recipe);
 
 // With `count` adapters, of different ranks, on every linear.
 Graph with_seeded_adapters(Graph graph, int count);
+
+// Every form of GeneralAttention, and a Recurrence with an independent index and one without. It is 48 wide.
+Graph unusual_graph();
 
 }  // namespace ingot::testing

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 
 #include <gtest/gtest.h>
 
@@ -118,6 +119,22 @@ TEST_F(CudaCompiler, AdaptersCompile) {
   for (const Launch& launch : plan_pass(program, {.rows = 1, .outputs = 1}, {}).launches)
     kernels.push_back(launch.kernel);
   EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), kernels.size());
+}
+
+TEST_F(CudaCompiler, TheKernelsOfUnusualModelsCompile) {
+  const Program unusual(testing::unusual_graph(), kTargets[2], CacheType::kF32);
+  const Program latent(testing::build([](SeededGraph& g) { return g.latent_attention(2, 64, 512); }), kTargets[2],
+                       CacheType::kF16);
+  std::set<std::string> sources;
+  std::vector<Kernel> kernels;
+  for (const Program* program : {&unusual, &latent}) {
+    for (const Launch& launch : plan_pass(*program, {.rows = 1, .outputs = 1}, {}).launches) {
+      const std::string& name = launch.kernel.name();
+      const bool is_unusual = name.find("attention") != std::string::npos || name == "written_recurrence";
+      if (is_unusual && sources.insert(launch.kernel.source()).second) kernels.push_back(launch.kernel);
+    }
+  }
+  EXPECT_EQ(Compiler(90, kDriverVersion, cache).compile(kernels).size(), 14);
 }
 
 TEST_F(CudaCompiler, ADamagedCacheEntryIsAMiss) {
