@@ -17,6 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::optional<fs::path> tower_path(const Checkpoint& checkpoint, const ModelOptions& options) {
+  return options.projector ? options.projector : find_tower(checkpoint);
+}
+
 // Of the files that decide what a model computes.
 std::string versions_of(const fs::path& model, const ModelOptions& options) {
   std::string versions = program_version() + file_version(model).digest;
@@ -88,6 +92,8 @@ Model::Model(const std::string& name, ModelOptions options) : options_(std::move
   if (options_.expected_fingerprint) checked_fingerprint(blueprint_, options_);
   // Again, so that a file that changed while it was being opened is like neither of its versions.
   if (cold.folder) cold.identity += versions_of(path, options_) + sample_of(*checkpoint_);
+  if (const auto tower = cold.folder ? tower_path(*checkpoint_, options_) : std::nullopt)
+    cold.identity += file_version(*tower).digest;
   if (const std::optional<std::string>& draft = options_.draft)
     options_.engine.draft_model =
         std::make_shared<Blueprint>(within("drafting with " + *draft, [&] { return open_draft(*draft); }));
@@ -129,13 +135,13 @@ const ChatTemplate& Model::chat_template() {
   return *chat_template_;
 }
 
-bool Model::reads_images() const { return options_.projector || find_tower(*checkpoint_); }
+bool Model::reads_images() const { return tower_path(*checkpoint_, options_).has_value(); }
 
 std::shared_ptr<ImageEncoder> Model::image_encoder() {
   const std::scoped_lock lock(*image_mutex_);
   if (image_encoder_) return image_encoder_;
   require_between("an image's tokens", options_.image_tokens, 1, kMaxImageTokens);
-  const std::optional<std::filesystem::path> path = options_.projector ? options_.projector : find_tower(*checkpoint_);
+  const std::optional<std::filesystem::path> path = tower_path(*checkpoint_, options_);
   if (!path) {
     const bool is_gguf = checkpoint_->format == Checkpoint::Format::kGguf;
     fail("this model cannot read images: Ingot has the vision towers of Qwen3.5 and Gemma 3{}",
