@@ -16,10 +16,10 @@ INGOT = Path(__file__).resolve().parents[1] / "build" / "bin" / "ingot"
 # Who converts, whether with the calibration text, and to what. A budget is matched to the size of another file.
 SERIES = {
     "llama-quantize": ["q4_k_m"],
-    "llama-quantize, calibrated": ["iq3_xxs", "q3_k_m", "q4_k_m"],
+    "llama-quantize, calibrated": ["iq3_xxs", "q4_k_m"],
     "Ingot": ["q4_k_m"],
-    "Ingot, calibrated": ["q3_k_m", "q4_k_m"],
-    "Ingot, budget": ["as q3_k_m", "as q4_k_m"],
+    "Ingot, calibrated": ["q4_k_m"],
+    "Ingot, budget": ["as q4_k_m"],
     "Ingot, trellis": ["trellis3"],
 }
 COLOURS = ["#e69f00", "#d55e00", "#56b4e9", "#0072b2", "#009e73", "#cc79a7"]
