@@ -39,3 +39,8 @@ add_executable(masks EXCLUDE_FROM_ALL bench/masks.cpp)
 target_link_libraries(masks PRIVATE ingot_text)
 add_executable(draws EXCLUDE_FROM_ALL bench/draws.cpp)
 target_link_libraries(draws PRIVATE ingot_backend)
+
+# Only `make fuzz` builds this, with cmake/fuzzing_toolchain.cmake.
+add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.cpp)
+target_link_libraries(fuzz PRIVATE ingot_text ingot_model)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -12,7 +12,7 @@ PACKAGE = $(eval PACKAGE := $(call environment,package))$(PACKAGE)
 
 ninja = PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
 
-.PHONY: ingot tree package run test unit-tests pytest lint format lock clean
+.PHONY: ingot tree package run test unit-tests pytest fuzz lint format lock clean
 
 ingot: build/build.ninja
 	@$(ninja) ingot
@@ -38,6 +38,10 @@ unit-tests: build/build.ninja
 pytest: tree
 	PATH="$(ORACLE)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile $(ARGS)
 
+fuzz: build/fuzz/build.ninja
+	@$(ninja) -C build/fuzz fuzz
+	PYTHONPATH=tests $(ORACLE)/bin/python tests/fuzz/run.py $(ARGS)
+
 lint: build/build.ninja
 	@$(ninja) --quiet build.ninja
 	PATH="$(LINT)/bin:$(ORACLE)/bin:$$PATH" python .ci/lint.py --toolchain "$(TOOLS)" $(FILES)
@@ -54,3 +58,7 @@ clean:
 build/build.ninja: toolchain/build.lock cmake/pinned_toolchain.cmake
 	PATH="$(TOOLS)/bin:$$PATH" INGOT_TOOLCHAIN="$(TOOLS)" cmake --fresh --log-level=WARNING -S . -B build -G Ninja \
 	  --toolchain cmake/pinned_toolchain.cmake
+
+build/fuzz/build.ninja: toolchain/build.lock toolchain/lint.lock cmake/fuzzing_toolchain.cmake
+	PATH="$(TOOLS)/bin:$$PATH" INGOT_TOOLCHAIN="$(TOOLS)" INGOT_CLANG="$(LINT)" cmake --fresh --log-level=WARNING -S . \
+	  -B build/fuzz -G Ninja --toolchain cmake/fuzzing_toolchain.cmake -DINGOT_TESTS=OFF
