@@ -40,7 +40,7 @@ target_link_libraries(masks PRIVATE ingot_text)
 add_executable(draws EXCLUDE_FROM_ALL bench/draws.cpp)
 target_link_libraries(draws PRIVATE ingot_backend)
 
-# Only `make fuzz` builds this, with cmake/fuzzing_toolchain.cmake.
-add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.cpp)
+# Only `make fuzz` builds this, with cmake/fuzzing_toolchain.cmake. It leaves out the backends, which are slow to build.
+add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.cpp src/convert/receipt.cpp src/engine/cold_store.cpp)
 target_link_libraries(fuzz PRIVATE ingot_text ingot_model)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -38,7 +38,7 @@ unit-tests: build/build.ninja
 pytest: tree
 	PATH="$(ORACLE)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile $(ARGS)
 
-fuzz: build/fuzz/build.ninja
+fuzz: ingot build/fuzz/build.ninja
 	@$(ninja) -C build/fuzz fuzz
 	PYTHONPATH=tests $(ORACLE)/bin/python tests/fuzz/run.py $(ARGS)
 

@@ -88,6 +88,9 @@ def test_errors_have_kinds_and_name_their_causes(model, folder):
         (ValueError, "99999", lambda: model.logits([99999])),
         (ValueError, "'sql'", lambda: model.chat("1", adapters={"sql": 1})),
         (ingot.ContextFullError, "200001 tokens", lambda: model.score([1] * 200_001)),
+        (ValueError, "kv takes", lambda: ingot.Model(folder, kv="q5")),
+        (ValueError, "fingerprint", lambda: ingot.Model(folder, expect="0")),
+        (MemoryError, "", lambda: ingot.Model(folder, memory="1MB", context=200_000, kv="f32", draft="off")),
         (FileNotFoundError, "absent", lambda: ingot.Model(folder / "absent")),
         (ZeroDivisionError, "", lambda: ingot.Model(folder, progress=lambda *report: 1 / 0)),
     ]:

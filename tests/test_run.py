@@ -121,6 +121,19 @@ def test_run_keeps_reasoning_apart_from_the_answer(tmp_path):
     assert (result.stdout, result.stderr.strip()) == (b"Yes.\n", b"Hm.")
 
 
+def test_files_saved_on_windows_give_the_same_prompt(tmp_path):
+    model = scripted_model(tmp_path / "modèle 1", {"1": ["first"]})
+    for path in model.glob("*.j*"):
+        path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    (tmp_path / "entrée 1.txt").write_bytes("é\r\n1".encode("utf-8-sig"))
+    clean = ingot_json("run", scripted_model(tmp_path / "m", {"1": ["first"]}), "-p", "é\n1", "--json")
+    for answer in (
+        ingot_json("run", model, "-f", tmp_path / "entrée 1.txt", "--json"),
+        ingot_json("run", model, "--json", stdin="é 1\r\n".encode("utf-8-sig")),
+    ):
+        assert (answer["text"], answer["prompt_tokens"]) == ("first", clean["prompt_tokens"])
+
+
 def test_a_mistyped_command_and_bad_text_are_not_sent(tmp_path):
     model = scripted_model(tmp_path / "m", {"1": ["Yes."]})
     assert "no command /claer" in refusal("run", model, stdin=b"/claer\n")

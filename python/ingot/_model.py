@@ -38,6 +38,9 @@ class Model:
         kv: str | None = None,
         memory: str | None = None,
         draft: FilePath | None = None,
+        cache_folder: FilePath | None = None,
+        quantize: str | None = None,
+        expect: str | None = None,
         parallel: int | None = None,
         adapters: Mapping[str, FilePath] | None = None,
         chat_template: FilePath | None = None,
@@ -57,6 +60,7 @@ class Model:
         options |= {"memory": memory, "draft": draft, "parallel": parallel, "model_defaults": model_defaults}
         options |= {"chat_template": chat_template, "architecture": architecture}
         options |= {"mmproj": mmproj, "image_tokens": image_tokens}
+        options |= {"cache_folder": cache_folder, "quantize": quantize, "expect": expect}
         options["adapters"] = [{"path": path} for path in (adapters or {}).values()]
         self._native = NativeModel(options, progress)
 

@@ -24,7 +24,6 @@ ServedModel::ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metric
     model_.reset();
   });
   loaded.get();
-  start_fingerprint();
   ++metrics_.loads;
 }
 

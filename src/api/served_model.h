@@ -41,6 +41,8 @@ class ServedModel {
   int output_width() const { return engine_->limits().output_width; }
   int adapter_count() const { return static_cast<int>(model_->options().adapters.size()); }
   std::shared_ptr<const TokenTrie> token_trie();
+  // For a caller that wants the fingerprint, before it shares this.
+  void start_fingerprint();
   const Fingerprint& fingerprint() const { return fingerprint_; }
 
   // These throw if the model is for something else.
@@ -63,7 +65,6 @@ class ServedModel {
   };
 
   void load();
-  void start_fingerprint();
   void serve();
   void take(Batch& batch);
 

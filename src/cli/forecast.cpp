@@ -1,5 +1,6 @@
 #include "cli/forecast.h"
 
+#include "api/settings.h"
 #include "backend/devices.h"
 #include "base/error.h"
 #include "cli/model_arguments.h"

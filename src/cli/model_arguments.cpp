@@ -2,19 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
 
+#include "api/settings.h"
 #include "base/error.h"
 #include "cli/progress_bar.h"
 
 namespace ingot::cli {
 namespace {
-
-CacheType parse_cache_type(const std::string& text) {
-  const auto* found = std::ranges::find(kCacheTypeNames, text);
-  if (found == kCacheTypeNames.end()) fail("--kv takes f32, f16, q8, q4 or tiered, not '{}'", text);
-  return static_cast<CacheType>(found - kCacheTypeNames.begin());
-}
 
 // [NAME=]PATH[:SCALE], where a path that exists is taken whole.
 AdapterOption parse_adapter(std::string text) {
@@ -35,20 +29,6 @@ AdapterOption parse_adapter(std::string text) {
 }
 
 }  // namespace
-
-int64_t parse_size(std::string_view option, const std::string& text) {
-  if (text == "0") return 0;
-  static const std::map<std::string, double> kUnits = {{"m", 1e6},  {"mb", 1e6},     {"mib", 0x1p20}, {"g", 1e9},
-                                                       {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
-  double number = 0;
-  std::string unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-  std::erase(unit, ' ');
-  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
-  const auto found = kUnits.find(unit);
-  if (found == kUnits.end() || !(number > 0 && number < 1e6))
-    fail("{} takes a size such as 6GB, not '{}'", option, text);
-  return static_cast<int64_t>(number * found->second);
-}
 
 std::vector<Argument> ModelArguments::around(const std::vector<Argument>& own, const std::vector<std::string>& only) {
   std::vector<Argument> all = {
@@ -92,15 +72,14 @@ ModelOptions ModelArguments::options() const {
   options.image_tokens = image_tokens_;
   options.engine.on_progress = progress_bar();
   options.engine.on_notice = tell;
-  options.engine.speculate = draft_ != "off";
-  if (draft_ != "auto" && draft_ != "off") options.draft = draft_;
+  set_draft(options, draft_);
   ColdCacheOptions& cold = options.engine.cold_cache;
   if (cache_folder_ == "") fail("--cache-folder takes a folder, and is empty");
   if (cache_disk_ && !cache_folder_) fail("--cache-disk needs a --cache-folder");
   cold.folder = cache_folder_;
   if (cache_disk_) cold.disk = parse_size("--cache-disk", *cache_disk_);
   if (cache_memory_) cold.memory = parse_size("--cache-memory", *cache_memory_);
-  if (cache_type_) options.engine.cache_type = parse_cache_type(*cache_type_);
+  if (cache_type_) options.engine.cache_type = parse_cache_type("--kv", *cache_type_);
   if (memory_) options.engine.memory = parse_size("--memory", *memory_);
   std::ranges::transform(adapters_, std::back_inserter(options.adapters), parse_adapter);
   if (quantize_ == "") fail("--quantize needs a type");

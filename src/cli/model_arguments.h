@@ -6,9 +6,6 @@
 
 namespace ingot::cli {
 
-// "6GB", as bytes. `option` is for the error.
-int64_t parse_size(std::string_view option, const std::string& text);
-
 class ModelArguments {
  public:
   // MODEL, then a command's own arguments, then the shared options: all of them, or `only` these.

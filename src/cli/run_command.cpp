@@ -13,6 +13,7 @@
 #include "cli/model_arguments.h"
 #include "cli/sampling_arguments.h"
 #include "cli/terminal.h"
+#include "text/tokenizer/normalizers.h"
 
 namespace ingot::cli {
 namespace {
@@ -62,7 +63,7 @@ class RunCommand final : public Command {
 
   void run() override {
     if (prompt_ && file_) fail("give --prompt or --file, not both");
-    if (file_) prompt_ = read_text_file(*file_);
+    if (file_) prompt_ = tokenizer::replaced(read_text_file(*file_), "\r\n", "\n");
     images_ = read_image_files(image_paths_);
     ModelOptions options = model_arguments_.options();
     options.engine.idle_histories = 2;  // the last turn, and a snapshot of it

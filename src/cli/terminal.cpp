@@ -86,7 +86,9 @@ LineReader::~LineReader() {
 std::optional<std::string> LineReader::read(const char* prompt) {
   if (editor_ == nullptr) {
     std::string line;
-    return std::getline(std::cin, line) ? std::optional(without_ending(line)) : std::nullopt;
+    if (!std::getline(std::cin, line)) return std::nullopt;
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    return without_ending(line.substr(line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
   }
   prompt_ = prompt;
   int count = 0;

@@ -2,6 +2,7 @@
 #include "ingot/ingot.h"
 
 #include "api/sampling_defaults.h"
+#include "api/settings.h"
 #include "base/error.h"
 #include "library/job.h"
 
@@ -107,8 +108,8 @@ ingot_status start(ingot_model* model, Job::Start method, const char* options, i
 
 ModelOptions read_model_options(const Fields& body) {
   body.allow_only(
-      "name device threads context parallel adapters chat_template architecture "
-      "mmproj image_tokens model_defaults");
+      "name device threads context kv memory draft cache_folder quantize expect parallel adapters chat_template "
+      "architecture mmproj image_tokens model_defaults");
   ModelOptions options{.architecture = body.text("architecture"), .chat_template = body.text("chat_template")};
   options.projector = body.text("mmproj");
   options.image_tokens = body.integer("image_tokens", 1).value_or(options.image_tokens);
@@ -117,6 +118,15 @@ ModelOptions read_model_options(const Fields& body) {
   engine.threads = body.integer("threads", 0).value_or(engine.threads);
   engine.sequences = body.integer("parallel", 1).value_or(engine.sequences);
   engine.context = body.integer("context", 1);
+  if (const auto text = body.text("kv")) engine.cache_type = parse_cache_type("kv", *text);
+  if (const auto text = body.text("memory")) engine.memory = parse_size("memory", *text);
+  set_draft(options, body.text("draft").value_or("auto"));
+  for (const char* key : {"cache_folder", "quantize"}) {
+    if (body.text(key) == "") fail("{} is empty", key);
+  }
+  engine.cold_cache.folder = body.text("cache_folder");
+  options.recipe.type = body.text("quantize").value_or("");
+  options.expected_fingerprint = body.text("expect");
   for (const Fields& adapter : body.objects("adapters")) {
     adapter.allow_only("path scale");
     options.adapters.push_back({.path = adapter.required_text("path"), .scale = adapter.number("scale").value_or(1)});

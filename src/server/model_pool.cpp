@@ -158,6 +158,7 @@ std::shared_ptr<ServedModel> ModelPool::load(Entry& entry) {
   };
   std::shared_ptr<ServedModel> served(new ServedModel(std::move(model), defaults, entry.metrics), release);
   taken_ += share;
+  served->start_fingerprint();
   card.context = served->context();
   options_.log(formatted("Loaded {}: {} of weights, and a context of {} tokens", card.name, formatted_bytes(card.bytes),
                          card.context));

@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
+#include "convert/receipt.h"
+#include "engine/cold_store.h"
 #include "model/blueprint.h"
 #include "text/chat/chat_format.h"
 #include "text/grammar/automaton.h"
@@ -58,6 +60,24 @@ void render_template(std::string_view input) {
   ChatFormat(ChatTemplate::from_source(input, "a template")).prompt(chat);
 }
 
+// The input says which bits of a stored block's file to flip, and how long the file is.
+void read_block(std::string_view input) {
+  const std::filesystem::path folder = std::getenv("INGOT_FUZZ_MODEL");
+  const ColdStore::Key key(64, 'a');
+  const ColdStore::Options options{.folder = folder, .disk_bytes = 1 << 20, .queue_bytes = 1 << 20};
+  const auto block = std::make_shared<const std::string>("keys and values");
+  static const std::string kStored = [&] {
+    std::filesystem::remove(folder / (key + ".block"));
+    ColdStore(options).keep(key, {}, false, [&] { return block; });
+    return read_text_file(folder / (key + ".block"));
+  }();
+  std::string damaged(input);
+  for (size_t i = 0; i < std::min(damaged.size(), kStored.size()); ++i) damaged[i] ^= kStored[i];
+  std::ofstream(folder / (key + ".block"), std::ios::binary) << damaged;
+  const ColdStore::Block read = ColdStore(options).get(key, block->size());
+  assert(read == nullptr || *read == *block);
+}
+
 // Takes the first byte that is allowed, from a place that moves.
 void walk(const Grammar& given) {
   constexpr int kSteps = 24;
@@ -91,6 +111,9 @@ void parse_reply(std::string_view input) {
 
 const std::map<std::string_view, void (*)(std::string_view)> kTargets = {
     {"model", load_model},
+    {"config", [](std::string_view input) { compile_blueprint(open_checkpoint(model_with(input))); }},
+    {"receipt", [](std::string_view input) { check_receipt(model_with(input), 1); }},
+    {"block", read_block},
     {"architecture", run_architecture},
     {"tokenizer", load_tokenizer},
     {"template", render_template},

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 from support.families import case_model
 from support.gguf_models import write_gguf
 from support.keramos import write_model
-from support.program import ROOT
+from support.program import ROOT, ingot
 from support.scripted_models import TEMPLATE
 from support.seeded_models import SMALL, byte_tokenizer, seeded_model
 from support.tokenizing import TRAINING, train_sentencepiece, write_vocabulary_gguf
@@ -64,7 +65,7 @@ def safetensors(folder):
 
 def config(folder):
     case_model("qwen35").save_pretrained(folder)
-    return "architecture", folder, folder / "config.json", []
+    return "config", folder, folder / "config.json", []
 
 
 def document(folder):
@@ -79,6 +80,19 @@ def keramos(folder):
     text, tensors, *_ = example("every_other_op")
     model = write_model(folder / "model.gguf", text, tensors, embedded=False)
     return "architecture", model, folder / "own.json", [json.dumps(text)]
+
+
+def rdrr(folder):
+    from test_packed_formats import small_gemma
+
+    small_gemma(folder)
+    return "config", folder, folder / "manifest.json", []
+
+
+def receipt(folder):
+    source = write_gguf(tiny_model(), folder / "source.gguf")
+    ingot("convert", source, folder / "model.gguf", "--type", "f16", "--threads", 1)
+    return "receipt", folder / "model.gguf", folder / "model.gguf.receipt.json", []
 
 
 def tokenizer_json(folder):
@@ -112,18 +126,20 @@ def texts(target, *seeds):
 
 PARSERS = {
     "gguf": gguf_file,
-    **{make.__name__: make for make in (safetensors, config, document, keramos)},
+    **{make.__name__: make for make in (safetensors, config, document, keramos, rdrr, receipt)},
     **{make.__name__: make for make in (tokenizer_json, sentencepiece, tokenizer_gguf)},
     "jinja": texts("template", TEMPLATE, *(ROOT / "tests" / "data" / "jinja_cases.txt").read_text().splitlines()),
     "schema": texts("schema", json.dumps(SCHEMA), *map(json.dumps, SCHEMA["properties"].values())),
     "regex": texts("regex", r"^(?!.*bb)(?=.*c)[^b-d\s]{2,5}(é|\u00e9|\d+?)*\.$"),
     "gbnf": texts("gbnf", 'root ::= term ("+" term)* # sums\nterm ::= [0-9\\x41]{1,2} | "(" root ")" | [^a]? .'),
+    "disk_cache": texts("block", *(bytes(size) for size in range(0, 256, 32))),
     "reply": texts("reply", *REPLIES),
 }
 
 
 def fuzz(name, seconds):
     run = FOLDER / "runs" / name
+    shutil.rmtree(run / "model", ignore_errors=True)
     for part in ("model", "inputs"):
         (run / part).mkdir(parents=True, exist_ok=True)
     target, model, file, seeds = PARSERS[name](run / "model")
