@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir, snapshot_download
-from support.mock_hub import MockHub
-from support.program import PROGRAM, ingot, ingot_json, refusal
+from support.mock_hub import Handler, MockHub
+from support.program import PROGRAM, cap, ingot, ingot_json, refusal
 
 WEIGHTS = random.Random(0).randbytes(1_000_000)
 SIDE_FILES = {
@@ -198,6 +198,15 @@ def test_refusals_name_their_cause(hub):
     hub.commit = "../main"
     assert "commit" in refusal("pull", "owner/repo")
     assert "not a Hugging Face name" in refusal("rm", "../hub")
+
+
+def test_endless_redirects_and_listings_meet_a_limit(hub, monkeypatch):
+    monkeypatch.setattr(Handler, "send_file", lambda self, name: self.answer(302, headers={"Location": self.path}))
+    assert "more than 10 times" in refusal("pull", "owner/repo", preexec_fn=cap)
+    link = {"Link": f'<{hub.url}/api/models/owner/repo/tree/main>; rel="next"'}
+    monkeypatch.setattr(Handler, "send_page", lambda self, url: self.answer(200, b"[]", link))
+    hub.commit = "b" * 40
+    assert "more than 1000 pages" in refusal("pull", "owner/repo", preexec_fn=cap)
 
 
 def test_a_mistyped_path_is_called_a_path(hub):
