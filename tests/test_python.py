@@ -120,6 +120,7 @@ def test_threads_run_beside_a_request_that_never_ends(folder):
 
 INTERRUPTED = """
 import os, signal, sys, threading, ingot
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 model = ingot.Model(sys.argv[1], threads=1, parallel=1)
 threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
