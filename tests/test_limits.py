@@ -123,7 +123,8 @@ def test_a_long_path_or_header_is_refused(server):
 
 @pytest.mark.parametrize("room", [0, 100, 200, 5000])
 @pytest.mark.parametrize("command", ["logits", "convert"])
-def test_a_write_that_fails_leaves_the_old_file_and_no_other(model, tmp_path, command, room):
+def test_a_write_that_fails_leaves_the_old_file_and_no_other(model, tmp_path_factory, tmp_path, command, room):
+    model = shutil.copytree(model, tmp_path_factory.mktemp("bare") / "m", ignore=shutil.ignore_patterns("tokenizer*"))
     (out := tmp_path / "out").write_text("old")
     arguments = {"logits": ("--tokens", "1,2,3,4", "--out", out), "convert": (out, "--type", "q8_0")}[command]
 
