@@ -8,6 +8,7 @@
 
 constexpr int kThreads = kWarps * 32;
 constexpr int kRound = kWarps * 16;  // keys
+constexpr int kPrefetchedRounds = 4;
 constexpr int kBlockHeads = least(16, kGroupHeads), kGroupBlocks = ceil_div(kGroupHeads, 16);
 
 // The softmax of some keys, before it is divided by its total.
@@ -147,7 +148,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
   BlockMemory& memory = *reinterpret_cast<BlockMemory*>(shared_bytes);
   WarpMemory& own = memory.warps[warp];
 
+  // Codes pass through registers, so only a prefetch can start them early.
+  const auto prefetch = [&](int first) {
+#if CODE_BITS
+    if (first < split_end) cache.prefetch(first);
+#endif
+  };
   const auto fetch = [&](int stage, int first) {
+    prefetch(first + kPrefetchedRounds * kRound);
     if (first < split_end) fetch_keys<32>(own.tiles[stage], cache, first, begin, kStores ? index : end);
     commit_copies();
   };
@@ -155,6 +163,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
 #pragma unroll
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, split_begin + warp * 16 + stage * kRound);
   };
+  for (int round = 0; round < kPrefetchedRounds; ++round) prefetch(split_begin + warp * 16 + round * kRound);
   if (kStores) fill();
   prepare(arguments, work, kStores && split_end == end, memory, stamp);
   if (!kStores) fill();

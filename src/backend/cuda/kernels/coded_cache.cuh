@@ -16,6 +16,22 @@ inline u32 levels_of(u32 codes) {
 
 inline int level_at(u32 levels, int byte) { return static_cast<signed char>(levels >> 8 * byte); }
 
+struct EightCodes {
+  uint2 words;
+  float scale;
+
+  // A byte set into the mantissa of 2^15 is a float with no conversion, and the fma takes the excess off exactly.
+  uint4 as_halves() const {
+    const uint2 levels = CODE_BITS == 8 ? words : uint2{levels_of(words.x), levels_of(words.x >> 16)};
+    const float excess = -(0x1p15F + 128) * scale;
+    const auto value = [&](u32 four, int byte) {
+      return fmaf(__uint_as_float(__byte_perm(four ^ 0x80808080, 0x47000000, 0x7404 | byte << 4)), scale, excess);
+    };
+    const auto pair = [&](u32 four, int byte) { return pack_halves(value(four, byte), value(four, byte + 1)); };
+    return {pair(levels.x, 0), pair(levels.x, 2), pair(levels.y, 0), pair(levels.y, 2)};
+  }
+};
+
 // A key or a value, with a scale for each kGroup columns.
 template <int kGroup>
 struct Codes {
@@ -31,19 +47,10 @@ struct Codes {
     return level_at(levels, 0) * scale(column);
   }
 
-  // As f16, from a multiple of 8.
-  uint4 eight(u32 column) const {
-#if CODE_BITS == 8
-    const uint2 levels = *reinterpret_cast<const uint2*>(codes + column);
-#else
-    const u32 word = *reinterpret_cast<const u32*>(codes + column / 2);
-    const uint2 levels = {levels_of(word), levels_of(word >> 16)};
-#endif
-    const float factor = scale(column);
-    const auto pair = [&](u32 four, int byte) {
-      return pack_halves(level_at(four, byte) * factor, level_at(four, byte + 1) * factor);
-    };
-    return {pair(levels.x, 0), pair(levels.x, 2), pair(levels.y, 0), pair(levels.y, 2)};
+  // From a multiple of 8.
+  EightCodes eight(u32 column) const {
+    if constexpr (CODE_BITS == 8) return {*reinterpret_cast<const uint2*>(codes + column), scale(column)};
+    return {{*reinterpret_cast<const u32*>(codes + column / 2), 0}, scale(column)};
   }
 };
 
@@ -75,6 +82,18 @@ class CodedHead {
     u16* scales = reinterpret_cast<u16*>(page + kPageTokens * (kKeyBytes + kValueBytes)) + token * (kKeyScales + 1);
     return {{page + token * kKeyBytes, scales, nullptr},
             {page + kPageTokens * kKeyBytes + token * kValueBytes, scales + kKeyScales, nullptr}};
+  }
+
+  // By a warp, to L2: sixteen tokens from a multiple of 16.
+  void prefetch(int first) const {
+    const CodedEntry entry = codes_in(page(first), first);
+    const auto lines = [](const void* from, int bytes) {
+      for (int at = lane_index() * 128; at < bytes; at += 32 * 128)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(from) + at));
+    };
+    lines(entry.key.codes, 16 * kKeyBytes);
+    lines(entry.value.codes, 16 * kValueBytes);
+    lines(entry.key.scales, 16 * (kKeyScales + 1) * sizeof(u16));
   }
 
   // From the tier that the row reads.

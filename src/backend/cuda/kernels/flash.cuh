@@ -88,31 +88,35 @@ __forceinline__ void fetch_keys(Tile& tile, const CachedHead& cache, int first, 
 template <int kThreads, typename Tile>
 __forceinline__ void fetch_keys(Tile& tile, const CodedHead& cache, int first, int begin, int end) {
   if (TIERED && first >= cache.recent_from) return fetch_keys<kThreads>(tile, cache.recent, first, begin, end);
-  // Calls visit(index, column, is_key, place) for this thread's pieces of eight columns.
-  const auto each_piece = [&](auto visit) {
+  u8* page = cache.page(first);
+  const auto unpack = [&]<int kWidth, bool kIsKey>() {
+    // All of a batch's loads come before its stores, so that they wait for memory together.
+    constexpr int kBatch = 4, kStep = kThreads * 8, kSize = Tile::kKeys * kWidth;
+#pragma unroll 1
+    for (u32 start = threadIdx.x % kThreads * 8; start < kSize; start += kBatch * kStep) {
+      EightCodes batch[kBatch];
 #pragma unroll
-    for (int part = 0; part < 2; ++part) {
-      const int width = part == 0 ? kPaddedKey : kPaddedValue;
-#pragma unroll 4
-      for (u32 at = threadIdx.x % kThreads * 8; at < Tile::kKeys * width; at += kThreads * 8) {
-        const u32 key = at / width, column = at % width;
-        u16* place = part == 0 ? tile.key_at(key, column) : tile.value_at(key, column);
-        visit(first + static_cast<int>(key), column, part == 0, *reinterpret_cast<uint4*>(place));
+      for (int i = 0; i < kBatch; ++i) {
+        const u32 at = min(start + i * kStep, u32{kSize - 8});
+        const CodedEntry entry = CodedHead::codes_in(page, first + at / kWidth);
+        batch[i] = kIsKey ? entry.key.eight(at % kWidth) : entry.value.eight(at % kWidth);
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const u32 at = start + i * kStep, key = at / kWidth, column = at % kWidth;
+        if (at >= kSize) break;
+        const int index = first + key;
+        uint4 halves = index >= begin && index < end ? batch[i].as_halves() : uint4{0, 0, 0, 0};
+        if (TIERED && index >= cache.recent_from && index < end) {
+          const CacheEntry entry = cache.recent[index];
+          halves = *reinterpret_cast<const uint4*>((kIsKey ? entry.key : entry.value) + column);
+        }
+        *reinterpret_cast<uint4*>(kIsKey ? tile.key_at(key, column) : tile.value_at(key, column)) = halves;
       }
     }
   };
-  u8* page = cache.page(first);
-  each_piece([&](int index, u32 column, bool is_key, uint4& place) {
-    const CodedEntry entry = CodedHead::codes_in(page, index);
-    const uint4 halves = is_key ? entry.key.eight(column) : entry.value.eight(column);
-    place = index >= begin && index < end ? halves : uint4{0, 0, 0, 0};
-  });
-  if (!TIERED || first + Tile::kKeys <= cache.recent_from) return;
-  each_piece([&](int index, u32 column, bool is_key, uint4& place) {
-    if (index < cache.recent_from || index >= end) return;
-    const CacheEntry entry = cache.recent[index];
-    place = *reinterpret_cast<const uint4*>((is_key ? entry.key : entry.value) + column);
-  });
+  unpack.template operator()<kPaddedKey, true>();
+  unpack.template operator()<kPaddedValue, false>();
 }
 #endif
 
