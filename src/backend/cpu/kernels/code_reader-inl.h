@@ -50,13 +50,24 @@ HWY_INLINE Words load_step(const std::byte* group, int step) {
   }
 }
 
-template <int kBits, bool kWide>
+// A table's levels, as codes with a zero point of 128.
+HWY_INLINE Words load_table(const int8_t* levels) {
+  const hn::ScalableTag<int8_t> bytes;
+  return hn::BitCast(kWords, hn::Xor(hn::LoadDup128(bytes, levels), hn::SignBit(bytes)));
+}
+
+template <int kBits, bool kWide, bool kTable>
 struct PackedCodes {
   static constexpr int kGroupBytes = kBits * kWordBytes;
 
-  static HWY_INLINE Words load(const std::byte* group, int word) {
-    return word_of_step<kWide>(load_step<kBits>(group, kWide ? word / 2 : word), word % 2);
+  explicit PackedCodes(const Codec& codec) : table(kTable ? load_table(codec.table->data()) : hn::Zero(kWords)) {}
+
+  HWY_INLINE Words load(const std::byte* group, int word) const {
+    const Words codes = load_step<kBits>(group, kWide ? word / 2 : word);
+    return word_of_step<kWide>(kTable ? hn::TableLookupBytes(table, codes) : codes, word % 2);
   }
+
+  Words table;
 };
 
 // Codes that unpack_codes has spread out, as [group, word, row].
@@ -64,15 +75,15 @@ template <bool kWide>
 struct UnpackedCodes {
   static constexpr int kGroupBytes = (kWide ? 2 : 1) * kGroupSteps * kWordBytes;
 
+  explicit UnpackedCodes(const Codec& /*codec*/) {}
+
   static HWY_INLINE Words load(const std::byte* group, int word) { return load_word(group, word); }
 };
 
-// A table's levels become codes with a zero point of 128.
 template <int kBits, bool kWide, bool kTable>
 void unpack_codes(const Codec& codec, const std::byte* __restrict packed, int groups, std::byte* __restrict unpacked) {
   constexpr int kStepWords = kWide ? 2 : 1;
-  const hn::ScalableTag<int8_t> bytes;
-  const auto table = kTable ? hn::Xor(hn::LoadDup128(bytes, codec.table->data()), hn::SignBit(bytes)) : hn::Zero(bytes);
+  const PackedCodes<kBits, kWide, kTable> codes(codec);
   for (int group = 0; group < groups; ++group) {
     HWY_UNROLL(2)
     for (int vector = 0; vector < kPanelVectors; ++vector) {
@@ -80,9 +91,7 @@ void unpack_codes(const Codec& codec, const std::byte* __restrict packed, int gr
       auto* target = reinterpret_cast<uint32_t*>(unpacked + group * UnpackedCodes<kWide>::kGroupBytes);
       HWY_UNROLL(16)
       for (int word = 0; word < kGroupSteps * kStepWords; ++word) {
-        Words codes = load_step<kBits>(source, word / kStepWords);
-        if (kTable) codes = hn::BitCast(kWords, hn::TableLookupBytes(table, hn::BitCast(bytes, codes)));
-        hn::Store(word_of_step<kWide>(codes, word % 2), kWords, target + word * kPanelRows + vector * kLanes);
+        hn::Store(codes.load(source, word), kWords, target + word * kPanelRows + vector * kLanes);
       }
     }
   }

@@ -48,7 +48,10 @@ Tiles unpacked_tiles(const Codec& codec) {
 }
 
 // Each costs build time, so only the common codecs have streaming tiles. Any other takes the unpacked ones.
+constexpr std::array<int8_t, 16> kAnyTable{};
 constexpr Codec kStreamedCodecs[] = {
+    {.bits = 3, .zero_point = 4, .group = 16},
+    {.bits = 4, .table = &kAnyTable},
     {.bits = 4, .zero_point = 8},
     {.bits = 4, .has_offset = true},
     {.bits = 5, .zero_point = 16},
@@ -64,8 +67,10 @@ std::optional<Tiles> streaming_tiles(const Codec& codec) {
   } else {
     constexpr int kBits = kStreamedCodecs[kIndex].bits;
     constexpr Arithmetic kArithmetic = arithmetic_of(kStreamedCodecs[kIndex]);
-    const bool matches = codec.bits == kBits && codec.table == nullptr && arithmetic_of(codec) == kArithmetic;
-    return matches ? Tiles::of<kArithmetic, PackedCodes<kBits, kArithmetic.wide>, 4>()
+    constexpr bool kTable = kStreamedCodecs[kIndex].table != nullptr;
+    const bool matches =
+        codec.bits == kBits && (codec.table != nullptr) == kTable && arithmetic_of(codec) == kArithmetic;
+    return matches ? Tiles::of<kArithmetic, PackedCodes<kBits, kArithmetic.wide, kTable>, 4>()
                    : streaming_tiles<kIndex + 1>(codec);
   }
 }
@@ -125,7 +130,8 @@ class IntegerProduct final : public Product {
       }
       if (!streams) unpack_(codec_, chunk + layout.codes, groups, unpacked);
       run_tiles(streams, panel == 0 && block.input_is_cold, block.rows, layout.size,
-                {.codes = streams ? chunk + layout.codes : unpacked,
+                {.codec = codec_,
+                 .codes = streams ? chunk + layout.codes : unpacked,
                  .scales = scales,
                  .offsets = offsets,
                  .groups = groups,
@@ -161,7 +167,7 @@ class IntegerProduct final : public Product {
   const decltype(&expand_scales<float, int8_t>) expand_scales_ = scale_expander<int8_t>(codec_.scale_format);
   const decltype(expand_scales_) expand_offsets_ = scale_expander<uint8_t>(codec_.scale_format);
   // A second tile unpacks the codes again, which pays only where that is cheap or has arithmetic units to itself.
-  const int most_streamed_rows_ = kHasQuadDot || codec_.bits == 4 ? 8 : 5;
+  const int most_streamed_rows_ = kHasQuadDot || (codec_.bits == 4 && codec_.table == nullptr) ? 8 : 5;
   const Unpacker unpack_ = unpacker(codec_);
   const Tiles unpacked_tiles_ = unpacked_tiles(codec_);
   const std::optional<Tiles> streaming_tiles_ = streaming_tiles(codec_);

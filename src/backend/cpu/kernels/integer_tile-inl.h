@@ -18,6 +18,7 @@ namespace ingot::cpu::HWY_NAMESPACE {
 constexpr int kTileRows = kHasQuadDot ? 6 : 4;
 
 struct Tile {
+  const Codec& codec;
   const std::byte* codes;
   const float* scales;   // [part of a group, panel row]
   const float* offsets;  // likewise
@@ -52,13 +53,13 @@ HWY_INLINE Floats finish_sums(Ints sums) {
 }
 
 template <Arithmetic kArithmetic, typename Codes, int kRows>
-HWY_INLINE void add_part(const std::byte* codes, const float* scales, const float* offsets,
+HWY_INLINE void add_part(const Codes& reader, const std::byte* codes, const float* scales, const float* offsets,
                          const InputGroup<kArithmetic.wide>* input, int part, Floats (&totals)[kRows][kPanelVectors]) {
   constexpr int kPartWords = kGroupSteps * kArithmetic.words() / kArithmetic.parts;
   Ints sums[kRows][kPanelVectors];
   HWY_UNROLL(16)
   for (int word = part * kPartWords; word < (part + 1) * kPartWords; ++word) {
-    const Words weights[] = {Codes::load(codes, word), Codes::load(codes + sizeof(Words), word)};
+    const Words weights[] = {reader.load(codes, word), reader.load(codes + sizeof(Words), word)};
     HWY_UNROLL(8)
     for (int row = 0; row < kRows; ++row) {
       const auto& group = input[row * kChunkGroups];
@@ -93,6 +94,7 @@ HWY_INLINE void add_part(const std::byte* codes, const float* scales, const floa
 template <Arithmetic kArithmetic, typename Codes, int kRows>
 void multiply_tile(const Tile& tile) {
   const Accumulators<kRows, kPanelVectors> results{tile.results, tile.result_stride};
+  const Codes reader(tile.codec);
   Floats totals[kRows][kPanelVectors];
   results.load(tile.accumulate, totals);
   const auto* input = reinterpret_cast<const InputGroup<kArithmetic.wide>*>(tile.input);
@@ -101,8 +103,8 @@ void multiply_tile(const Tile& tile) {
     const ptrdiff_t at = group * kArithmetic.parts * kPanelRows;
     HWY_UNROLL(2)
     for (int part = 0; part < kArithmetic.parts; ++part) {
-      add_part<kArithmetic, Codes>(tile.codes + group * Codes::kGroupBytes, tile.scales + at, tile.offsets + at,
-                                   input + group, part, totals);
+      add_part<kArithmetic>(reader, tile.codes + group * Codes::kGroupBytes, tile.scales + at, tile.offsets + at,
+                            input + group, part, totals);
     }
   }
   results.store(totals);
