@@ -105,7 +105,7 @@ def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_position_matches_for_one_image_and_several(family, device, tmp_path):
-    model, (a, b, c) = seeing(family), (picture(97, 131), picture(333, 70, 1), picture(20, 31, 2))
+    model, (a, b, c) = seeing(family), (picture(97, 131), picture(333, 70, 5), picture(20, 31, 6))
     for parts in ([a, "What is it?"], ["Compare ", b, " with ", a, c, ", and take care over each one."]):
         images, tokens = [part for part in parts if not isinstance(part, str)], model.tokens(*parts)
         options = ["--kv", "f32", *image_options(tmp_path, *images)]
