@@ -1,6 +1,8 @@
 """Models that do not fit, and caches that outlive a process."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +11,12 @@ import time
 import numpy as np
 import pytest
 from support.families import case_model
+from support.keramos import Interpreter, write_model
 from support.logits import ingot_logits
 from support.program import PROGRAM, ROOT, attempt, ingot_json, refusal
-from support.seeded_models import byte_tokenizer, edit_tensors
+from support.public_data import truth
+from support.seeded_models import TOKENS, byte_tokenizer, edit_config, edit_tensors
+from support.servers import serve
 
 CPU = ("--device", "cpu", "--threads", 2)
 
@@ -69,6 +74,37 @@ def test_a_cache_folder_serves_the_next_process_and_no_other_weights(model, tmp_
     assert ingot_json(*command, "--kv", "q8")["cached_tokens"] == 0
     edit_tensors(model, lambda tensors: next(value for value in tensors.values() if value.dim() == 2)[0].add_(1))
     assert ingot_json(*command)["cached_tokens"] == 0
+
+
+@pytest.mark.parametrize("model", ["qwen3"], indirect=True)
+def test_a_cache_folder_sees_the_config_beside_a_named_file_and_refuses_a_pipe(model, tmp_path):
+    command = continuation(model / "model.safetensors", "--cache-folder", tmp_path / "cache")
+    assert [ingot_json(*command)["cached_tokens"] for _ in range(2)] == [0, 448]
+    edit_config(model, rms_norm_eps=0.5)
+    assert ingot_json(*command)["cached_tokens"] == 0
+    document = (ROOT / "models" / "qwen3.model").read_bytes()
+    assert "not a file" in refusal(*command, "--architecture", "/dev/stdin", stdin=document)
+
+
+def test_a_cache_folder_sees_the_keramos_document_beside_a_gguf(tmp_path):
+    document = json.loads(truth("keramos/examples/pk_state.ir.json").read_text())
+    document["model"]["ctx"] = document["block"]["state"][0]["max_len"] = 512
+    interpreter = Interpreter(document)
+    interpreter.run([4, 5])
+    path = write_model(tmp_path / "model.gguf", document, interpreter.tensors, embedded=False)
+    command = continuation(path, "--cache-folder", tmp_path / "cache")
+    for eps in (1e-5, 3.0):
+        document["block"]["nodes"][0]["eps"] = eps
+        (tmp_path / "model.ir.json").write_text(json.dumps(document))
+        assert [ingot_json(*command)["cached_tokens"] for _ in range(2)] == [0, 448]
+
+
+@pytest.mark.parametrize("model", ["qwen3"], indirect=True)
+def test_a_cache_folder_that_is_deleted_under_a_server_fills_again(model, tmp_path):
+    with serve(model, *CPU, "--cache-folder", tmp_path / "cache") as server:
+        shutil.rmtree(tmp_path / "cache")
+        server.post("/v1/completions", prompt=TOKENS, max_tokens=1)
+    assert len(list(tmp_path.glob("cache/*/*.block"))) == 2
 
 
 @pytest.mark.parametrize("model", ["qwen35"], indirect=True)

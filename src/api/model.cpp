@@ -6,6 +6,7 @@
 #include "base/file_version.h"
 #include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/gguf_names.h"
 #include "checkpoint/model_path.h"
 #include "checkpoint/packed_tensors.h"
 #include "convert/matrices.h"
@@ -21,20 +22,31 @@ std::optional<fs::path> tower_path(const Checkpoint& checkpoint, const ModelOpti
   return options.projector ? options.projector : find_tower(checkpoint);
 }
 
+// Of a file or folder, and of all that is read with it: a config, other shards, a keramos document.
+std::string version_of(const fs::path& path) {
+  if (std::error_code missing; fs::is_other(path, missing))
+    fail("--cache-folder cannot tell when {} changes, since it is not a file: save it as one", path.string());
+  std::string version = file_version(path).digest;
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (path.extension() == ".safetensors") return version + file_version(folder).digest;
+  const std::string name = path.filename().string();
+  if (const std::optional<ShardName> shard = ShardName::parse(name)) {
+    for (int index = 0; index < shard->count; ++index) version += file_version(folder / shard->of_shard(index)).digest;
+  }
+  return version + file_version((folder / first_shard_name(name)).replace_extension(".ir.json")).digest;
+}
+
 // Of the files that decide what a model computes.
 std::string versions_of(const fs::path& model, const ModelOptions& options) {
-  std::string versions = program_version() + file_version(model).digest;
+  std::string versions = program_version() + version_of(model);
   for (const auto& file : {options.architecture, options.overlay, options.recipe.calibration_text})
-    versions += "\n" + (file ? file_version(*file).digest : "");
+    versions += "\n" + (file ? version_of(*file) : "");
   versions += formatted("\n{} {}", options.recipe.type, joined(options.recipe.overrides));
-  for (const AdapterOption& adapter : options.adapters) {
-    versions += "\n" + file_version(adapter.path).digest;
-    versions += file_version(adapter.path.parent_path() / "adapter_config.json").digest;
-  }
+  for (const AdapterOption& adapter : options.adapters) versions += "\n" + version_of(adapter.path);
   return versions;
 }
 
-// A GGUF's other shards are not among those files.
+// For weights on a file system that keeps no true times.
 std::string sample_of(const Checkpoint& checkpoint) {
   Hasher hasher;
   for (const auto& [name, tensor] : checkpoint.tensors) {
@@ -93,7 +105,7 @@ Model::Model(const std::string& name, ModelOptions options) : options_(std::move
   // Again, so that a file that changed while it was being opened is like neither of its versions.
   if (cold.folder) cold.identity += versions_of(path, options_) + sample_of(*checkpoint_);
   if (const auto tower = cold.folder ? tower_path(*checkpoint_, options_) : std::nullopt)
-    cold.identity += file_version(*tower).digest;
+    cold.identity += version_of(*tower);
   if (const std::optional<std::string>& draft = options_.draft)
     options_.engine.draft_model =
         std::make_shared<Blueprint>(within("drafting with " + *draft, [&] { return open_draft(*draft); }));

@@ -131,6 +131,7 @@ void ColdStore::write_queued() {
 }
 
 void ColdStore::write(const Entry& entry) try {
+  make_private_folder(options_.folder->parent_path());  // the user may have deleted it
   const std::string header = header_of(entry.key, *entry.block);
   OutputFile file(path_of(entry.key), 0600);
   file.write(std::as_bytes(std::span(header)));
