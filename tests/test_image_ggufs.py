@@ -83,3 +83,12 @@ def test_only_a_models_own_mmproj_file_is_taken(converted, tmp_path):
     for name in ("mmproj-model-f16.gguf", "mmproj-BF16.gguf", "seer-4b.mmproj-Q8_0.gguf"):
         projector = projector.rename(tmp_path / name)
         assert ingot_json("inspect", path, "--json", *image)["images"]
+
+
+def test_a_cache_folder_serves_no_other_mmproj_file(converted, tmp_path):
+    _, folder, _ = converted
+    prompt = ["--image", folder / "image.png", "-p", "Say more. " * 12, "-n", 1]
+    command = ["run", folder / "seer-f32.gguf", *prompt, "--json", "--threads", 1, "--cache-folder", tmp_path / "cache"]
+    assert [ingot_json(*command)["cached_tokens"] > 0 for _ in range(2)] == [False, True]
+    other = shutil.copy(folder / "mmproj-seer-f32.gguf", tmp_path)
+    assert ingot_json(*command, "--mmproj", other)["cached_tokens"] == 0
