@@ -18,7 +18,7 @@ OutputFile::OutputFile(const std::filesystem::path& path, unsigned permissions) 
     draft_ = formatted("{}.{}-{}.partial", path_.string(), getpid(), drafts++);
     // A file with no name leaves nothing behind, even if the process is killed. Naming it later needs /proc.
     if (std::filesystem::exists("/proc/self/fd")) {
-      descriptor_ = open(absolute(path_).parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+      descriptor_ = open(absolute(path_).parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, permissions);
     }
     nameless_ = descriptor_ >= 0;
     if (nameless_) return;
