@@ -88,8 +88,8 @@ void Weighting::factor(int block, int64_t rows) {
   std::vector<float> diagonal(width);
   for (int k = 0; k < width; ++k) diagonal[k] = matrix[size_t(k) * span_ + k];
   const float usual = std::max({median(diagonal), 1e-6F * std::ranges::max(diagonal), 1e-20F});
-  const float damping = usual * (0.02F + static_cast<float>(width) / rows);
-  for (int k = 0; k < width; ++k) matrix[size_t(k) * span_ + k] = 1.005F * diagonal[k] + damping;
+  const float shortness = static_cast<float>(width) / rows, damping = usual * (0.02F + shortness);
+  for (int k = 0; k < width; ++k) matrix[size_t(k) * span_ + k] = (1.005F + shortness) * diagonal[k] + damping;
   factor_block(matrix, width, span_, damping, &costs_[first]);
   for (int k = 0; k < width; ++k) {
     for (int m = k; m < std::min(width, (k / trellis::kBlockValues + 1) * trellis::kBlockValues); ++m) {
