@@ -68,7 +68,7 @@ void read_block(std::string_view input) {
   const auto block = std::make_shared<const std::string>("keys and values");
   static const std::string kStored = [&] {
     std::filesystem::remove(folder / (key + ".block"));
-    ColdStore(options).keep(key, {}, false, [&] { return block; });
+    ColdStore(options).keep(key, {}, false, [&] { return ColdStore::Block(block); });
     return read_text_file(folder / (key + ".block"));
   }();
   std::string damaged(input);
