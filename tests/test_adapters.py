@@ -10,7 +10,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from support.families import case_model, saved_case
-from support.gguf_models import write_gguf
+from support.gguf_models import finish_gguf, write_gguf
 from support.logits import DEVICES, assert_same_logits, ingot_logits, transformers_logits
 from support.program import refusal
 from support.seeded_models import TOKENS, byte_tokenizer
@@ -80,10 +80,7 @@ def write_gguf_adapter(folder, path, architecture="llama"):
         if half == "lora_b" and module.endswith(("q_proj", "k_proj")):
             tensor = tensor.reshape(-1, 2, 8, 6).swapaxes(1, 2).reshape(tensor.shape)
         writer.add_tensor(f"{names.get_name(module)}.weight.{half}", tensor.numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

@@ -6,6 +6,7 @@ import gguf
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+from support.gguf_models import finish_gguf
 from support.program import ingot, refusal
 
 Type = gguf.GGMLQuantizationType
@@ -49,10 +50,7 @@ def write_llama(path, kind=Type.F32, dequantised=False, alignment=None, **option
             writer.add_tensor(f"{name}.weight", gguf.dequantize(stored, kind))
         else:
             writer.add_tensor(f"{name}.weight", stored, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

@@ -45,13 +45,12 @@ Json examine(const Model& model, bool with_plan) {
 // As the vision tower would be given it.
 Json examine_image(const ImageEncoder& encoder, const ImageFile& file) {
   const Image image = encoder.fitted(file);
-  Hasher hasher;
-  hasher.add({reinterpret_cast<const char*>(image.pixels.data()), image.pixels.size()});
+  const std::string_view pixels(reinterpret_cast<const char*>(image.pixels.data()), image.pixels.size());
   return {{"name", file.name},
           {"width", image.size.width},
           {"height", image.size.height},
           {"tokens", encoder.token_grid(image.size).pixels()},
-          {"pixels_sha256", hasher.finish()}};
+          {"pixels_sha256", sha256(pixels)}};
 }
 
 std::string summary(const Json& report) {

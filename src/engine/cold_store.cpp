@@ -20,9 +20,7 @@ constexpr size_t kKeyDigits = 64;
 
 // A file is this, and then the block.
 std::string header_of(const ColdStore::Key& key, std::string_view block) {
-  Hasher hasher;
-  hasher.add(block);
-  return formatted("ingot cache block 1\n{}\n{}\n", key, hasher.finish());
+  return formatted("ingot cache block 1\n{}\n{}\n", key, sha256(block));
 }
 
 // The blocks have a folder of their own, so that the one that the user named keeps its permissions and its files.

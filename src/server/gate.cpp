@@ -10,12 +10,6 @@
 namespace ingot::server {
 namespace {
 
-std::string sha256(std::string_view text) {
-  Hasher hasher;
-  hasher.add(text);
-  return hasher.finish();
-}
-
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = std::tolower(static_cast<unsigned char>(letter));
   return text;

@@ -9,6 +9,13 @@ import numpy as np
 ARCHITECTURES = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
 
 
+def finish_gguf(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def in_block(name, stored):
     return f"blk.{name.split('layers.')[1].split('.')[0]}.{stored}"
 
@@ -91,10 +98,7 @@ class Conversion:
         for name, tensor in self.tensors().items():
             stored = names.get_name(name, try_suffixes=(".weight", ".bias")) or name
             writer.add_tensor(stored, np.ascontiguousarray(tensor, np.float32))
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish_gguf(writer)
         return path
 
 

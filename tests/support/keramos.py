@@ -9,6 +9,8 @@ import gguf
 import numpy as np
 from tokenizers.pre_tokenizers import ByteLevel
 
+from support.gguf_models import finish_gguf
+
 MARKERS = ["<unk>", "<|endoftext|>", "<|user|>", "<|assistant|>"]
 STATE_TOKENS = 2
 
@@ -33,10 +35,7 @@ def write_model(path, document, tensors, embedded=True, **keys):
         (writer.add_string if isinstance(value, str) else writer.add_uint32)(f"paperkiln.{key}", value)
     for name, tensor in tensors.items():
         writer.add_tensor(name, np.ascontiguousarray(tensor, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

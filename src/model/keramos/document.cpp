@@ -91,9 +91,7 @@ Json parse_document(std::string_view text) {
 
 std::string digest(const Json& document) {
   if (!has_digest(document)) return {};
-  Hasher hasher;
-  hasher.add(canonical(without_prose(document)));
-  return hasher.finish();
+  return sha256(canonical(without_prose(document)));
 }
 
 const Json& Entry::operator[](std::string_view key) const {

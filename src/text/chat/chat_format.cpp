@@ -148,9 +148,7 @@ Json ChatFormat::message_json(const Message& message) const {
   const auto id_of = [&](const std::string& id) {
     constexpr size_t kShortId = 9;
     if (!wants_short_ids_ || id.size() == kShortId) return id;
-    Hasher hasher;
-    hasher.add(id);
-    return hasher.finish().substr(0, kShortId);
+    return sha256(id).substr(0, kShortId);
   };
   Json json = {{"role", message.role}, {"content", content_json(message)}};
   if (!message.name.empty()) json["name"] = message.name;

@@ -31,13 +31,6 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32)
   const float block_top = block_reduce<kWarps * 32>(top, Maximum{}), share = exp2f(top - block_top);
   const float factor =
       softmax_factor(arguments, head, block_top, block_reduce<kWarps * 32>(lane == 0 ? total * share : 0, Sum{}));
-  auto& shares = *reinterpret_cast<float (*)[kWarps][kOwnValues * 32]>(shared_bytes);
-#pragma unroll
-  for (int i = 0; i < kOwnValues; ++i) shares[warp][i * 32 + lane] = sums[i] * share;
-  __syncthreads();
-  for (int column = threadIdx.x; column < kValueWidth; column += kWarps * 32) {
-    float sum = 0;
-    for (int i = 0; i < kWarps; ++i) sum += shares[i][column];
-    arguments.output[query_index * kValueWidth + column] = sum * factor;
-  }
+  add_warps<kWarps, kValueWidth>(
+      sums, share, [&](int column, float sum) { arguments.output[query_index * kValueWidth + column] = sum * factor; });
 }

@@ -174,3 +174,18 @@ inline T block_reduce(T value, Join join, bool first = false) {
   __syncthreads();
   return warp_reduce<kWarps>(cells[lane_index() % kWarps], join);
 }
+
+// Adds up the warps' vectors, each times its `share`, in shared_bytes. A lane holds every 32nd column of its warp's.
+template <int kBlockWarps, int kWidth, int kOwn, typename Write>
+inline void add_warps(const float (&sums)[kOwn], float share, Write write) {
+  auto& shares = *reinterpret_cast<float (*)[kBlockWarps][kOwn * 32]>(shared_bytes);
+  float* own = shares[warp_index()] + lane_index();
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) own[i * 32] = sums[i] * share;
+  __syncthreads();
+  for (int column = threadIdx.x; column < kWidth; column += kBlockWarps * 32) {
+    float sum = 0;
+    for (int i = 0; i < kBlockWarps; ++i) sum += shares[i][column];
+    write(column, sum);
+  }
+}

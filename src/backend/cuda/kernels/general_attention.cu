@@ -75,15 +75,9 @@ inline void attend(const GeneralAttentionArguments& arguments, i64 row, int head
 
   const float share = expf(top - block_reduce<kWarps * 32>(top, Maximum{}));
   const float block_total = block_reduce<kWarps * 32>(lane == 0 ? total * share : 0.0F, Sum{});
-  auto& shares = *reinterpret_cast<float (*)[kWarps][kOwnValues * 32]>(shared_bytes);
-#pragma unroll
-  for (int i = 0; i < kOwnValues; ++i) shares[warp][i * 32 + lane] = sums[i] * share;
-  __syncthreads();
-  for (int column = threadIdx.x; column < kValueWidth; column += kWarps * 32) {
-    float sum = 0;
-    for (int i = 0; i < kWarps; ++i) sum += shares[i][column];
+  add_warps<kWarps, kValueWidth>(sums, share, [&](int column, float sum) {
     arguments.output[(row * kHeads + head) * kValueWidth + column] = block_total == 0 ? 0 : sum / block_total;
-  }
+  });
 }
 
 extern "C" __global__ void __launch_bounds__(kWarps * 32)
