@@ -50,7 +50,7 @@ format:
 	PATH="$(LINT)/bin:$$PATH" python3 .ci/lint.py --format $(FILES)
 
 lock:
-	for name in build lint oracle package; do python3 toolchain/environment.py lock $$name || exit; done
+	for name in build lint oracle package vulkan; do python3 toolchain/environment.py lock $$name || exit; done
 
 clean:
 	rm -rf build
