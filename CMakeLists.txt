@@ -39,6 +39,8 @@ add_executable(masks EXCLUDE_FROM_ALL bench/masks.cpp)
 target_link_libraries(masks PRIVATE ingot_text)
 add_executable(draws EXCLUDE_FROM_ALL bench/draws.cpp)
 target_link_libraries(draws PRIVATE ingot_backend)
+add_executable(dispatches EXCLUDE_FROM_ALL bench/dispatches.cpp)
+target_link_libraries(dispatches PRIVATE ingot_backend)
 
 # Only `make fuzz` builds this, with cmake/fuzzing_toolchain.cmake. It leaves out the backends, which are slow to build.
 add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.cpp src/convert/receipt.cpp src/engine/cold_store.cpp)

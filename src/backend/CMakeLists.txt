@@ -3,3 +3,4 @@ set_source_files_properties(cache_codec.cpp draw.cpp reference/attention.cpp PRO
 find_package(hwy REQUIRED)
 target_link_libraries(ingot_backend PRIVATE hwy::hwy)
 include(cuda/cuda.cmake)
+include(webgpu/webgpu.cmake)

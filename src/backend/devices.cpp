@@ -7,6 +7,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/split_backend.h"
+#include "backend/webgpu/webgpu_backend.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "graph/split.h"
@@ -25,6 +26,7 @@ struct Driver {
 // The best first.
 constexpr auto kDrivers = std::to_array<Driver>({
     {"cuda", cuda::probe, cuda::open, cuda::footprint, cuda::free_bytes},
+    {"webgpu", webgpu::probe, webgpu::open, webgpu::footprint, webgpu::free_bytes},
     {"cpu", cpu::probe, cpu::open, cpu::footprint},
     {"reference", reference::probe, reference::open, reference::footprint},
 });
@@ -56,8 +58,10 @@ std::vector<Device> list_devices() {
 
 std::string choose_device(std::string_view name) {
   if (name == "auto") {
-    return std::string(
-        std::ranges::find_if(kDrivers, [](const Driver& driver) { return examine(driver).usable; })->name);
+    const auto suits = [](const Driver& driver) {
+      return examine(driver).usable && (driver.name != "webgpu" || webgpu::is_hardware());
+    };
+    return std::string(std::ranges::find_if(kDrivers, suits)->name);
   }
   find_driver(name).probe();
   return std::string(name);

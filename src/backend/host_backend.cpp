@@ -1,5 +1,9 @@
 #include "backend/host_backend.h"
 
+#include <cmath>
+
+#include "graph/ops.h"
+
 namespace ingot {
 
 void HostBackend::submit(const Step& step) {
@@ -29,6 +33,14 @@ std::vector<int> output_rows(const Step& step) {
     for (int row = end - run.outputs; row < end; ++row) rows.push_back(row);
   }
   return rows;
+}
+
+std::pair<float, float> turn_of(const Rotation& rotation, int pair, const Row& row, bool stretched) {
+  const std::vector<float>& frequencies =
+      stretched && !rotation.stretched_frequencies.empty() ? rotation.stretched_frequencies : rotation.frequencies;
+  const int32_t position = row.positions[rotation.axes.empty() ? 0 : rotation.axes[pair]];
+  const float angle = static_cast<float>(position) * frequencies[pair];
+  return {std::cos(angle) * rotation.scale, std::sin(angle) * rotation.scale};
 }
 
 void write_adapter_routes(const Step& step, int count, float* routes, int stride) {

@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+struct Rotation;
+
 class HostBackend : public Backend {
  public:
   void submit(const Step& step) final;
@@ -28,6 +30,9 @@ class HostBackend : public Backend {
 
 // The indices, in the step, of the rows that need the output.
 std::vector<int> output_rows(const Step& step);
+
+// The cosine and the sine, both scaled, by which a row turns one pair of a head.
+std::pair<float, float> turn_of(const Rotation& rotation, int pair, const Row& row, bool stretched);
 
 // Sets each row of a ChooseAdapters node's output. Rows are `stride` apart.
 void write_adapter_routes(const Step& step, int count, float* routes, int stride);

@@ -1,20 +1,18 @@
 #include "backend/cpu/rotations.h"
 
-#include <cmath>
+#include <tuple>
+
+#include "backend/host_backend.h"
 
 namespace ingot::cpu {
 
 void Rotator::compute_turns(int index, const Row& row, bool stretched) const {
-  const std::vector<float>& frequencies =
-      stretched && !rotation_.stretched_frequencies.empty() ? rotation_.stretched_frequencies : rotation_.frequencies;
-  const int pairs = frequencies.size();
+  const int pairs = rotation_.frequencies.size();
   float *cosines = turns_of(index), *sines = cosines + columns();
   for (int pair = 0; pair < pairs; ++pair) {
-    const int32_t position = row.positions[rotation_.axes.empty() ? 0 : rotation_.axes[pair]];
-    const float angle = static_cast<float>(position) * frequencies[pair];
     const int first = rotation_.interleaved ? 2 * pair : pair, second = first + (rotation_.interleaved ? 1 : pairs);
-    cosines[first] = cosines[second] = std::cos(angle) * rotation_.scale;
-    sines[second] = std::sin(angle) * rotation_.scale;
+    std::tie(cosines[second], sines[second]) = turn_of(rotation_, pair, row, stretched);
+    cosines[first] = cosines[second];
     sines[first] = -sines[second];
   }
 }

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "backend/cuda/launcher.h"
-#include "backend/cuda/profile.h"
+#include "backend/profile.h"
 #include "base/file.h"
 
 namespace ingot::cuda {
@@ -236,7 +236,11 @@ class CudaBackend : public Backend {
     std::vector<uint64_t> times(plan.launches.size());
     fetch(stamps(), times.size(), times.data());
     launcher_.wait();
-    add_to_profile(*profile_, program_, step, shape, std::span(plan.launches).first(times.size() - 1), times);
+    // A launch's time runs from when its inputs were ready to when the next one's were.
+    std::vector<TimedLaunch> launches(times.size() - 1);
+    for (size_t i = 0; i < launches.size(); ++i)
+      launches[i] = {plan.launches[i].node, (times[i + 1] - times[i]) * 1e-9};
+    add_to_profile(*profile_, program_.graph, program_.page_layout.type, step, shape.kind, launches);
   }
 
   Program program_;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backend/cuda/plan.h"
+#include "backend/recurrence_writer.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
@@ -12,89 +13,36 @@ using enum Recurrence::Array::Home;
 constexpr int kAttentionWarps = 4;
 constexpr int kRecurrenceThreads = 256;
 
-// Writes the struct that kernels/written_recurrence.cu runs. Index n is the variable in, and term n is tn.
-class ProgramWriter {
- public:
-  ProgramWriter(const Recurrence& op, std::optional<int> split) : op_(op), split_(split) {
-    for (int operands = 0; const Recurrence::Array& array : op.arrays) {
-      switch (array.home) {
-        case kInput: bases_.push_back(formatted("(operands.at[{}] + row * {})", operands++, array.size())); break;
-        case kWeight: bases_.push_back(formatted("operands.at[{}]", operands++)); break;
-        case kState: bases_.push_back(formatted("(state + {})", array.place)); break;
-        case kScratch: bases_.push_back(formatted("(scratch + {})", array.place)); break;
-        case kOutput: bases_.push_back(formatted("(output + row * {})", array.size())); break;
-      }
-    }
-  }
-
-  std::string write() && {
-    code_ = "struct Program {\nconst Operands& operands;\nfloat *state, *scratch, *output;\nint first, count;\n";
-    for (const auto& [name, assignments] : {std::pair{"start", &op_.start}, {"step", &op_.step}}) {
-      code_ += formatted("void {}(i64 row) const {{\n", name);
-      for (const Recurrence::Assignment& assignment : *assignments) write_assignment(assignment);
-      code_ += "}\n";
-    }
-    return code_ + "};";
-  }
-
- private:
-  void write_assignment(const Recurrence::Assignment& assignment) {
-    const Recurrence::Array& array = op_.arrays[assignment.array];
-    std::string later = "1", coordinates, element = "0";
-    for (int i = assignment.indices.size() - 1; i >= 0; --i) {
-      const int index = assignment.indices[i];
-      const std::string size = index == split_ ? "count" : formatted("{}", array.shape[i]);
-      coordinates +=
-          formatted("const int i{} = {}point / ({}) % {};\n", index, index == split_ ? "first + " : "", later, size);
-      later += " * " + size;
-      element += formatted(" + i{} * {}", index, array.stride(i));
-    }
-    code_ += formatted("for (int point = threadIdx.x; point < {}; point += blockDim.x) {{\n{}", later, coordinates);
-    const int value = write_formula(assignment.value);
-    code_ += formatted("{}[{}] = t{};\n}}\n__syncthreads();\n", bases_[assignment.array], element, value);
-  }
-
-  std::string read_code(const Formula& read) const {
-    const Recurrence::Array& array = op_.arrays[read.source];
-    std::string inside = "true", element = "0";
-    for (size_t i = 0; i < array.shape.size(); ++i) {
-      const auto [index, offset] = read.subscripts[i];
-      if (index < 0 && offset >= array.shape[i]) return "0";
-      const std::string coordinate = index < 0 ? formatted("{}", offset) : formatted("(i{} + {})", index, offset);
-      inside += formatted(" && static_cast<u32>({}) < {}U", coordinate, array.shape[i]);
-      element += formatted(" + {} * {}", coordinate, array.stride(i));
-    }
-    return formatted("{} ? {}[{}] : 0.0F", inside, bases_[read.source], element);
-  }
-
-  int write_term(const std::string& value) {
-    code_ += formatted("float t{} = {};\n", terms_, value);
-    return terms_++;
-  }
-
-  // Returns its term.
-  int write_formula(const Formula& formula) {
-    if (formula.kind == Formula::Kind::kIndex) return write_term(formatted("i{}", formula.source));
-    if (formula.kind == Formula::Kind::kRead) return write_term(read_code(formula));
-    if (formula.kind == Formula::Kind::kSum) {
-      const int total = write_term("0");
-      code_ +=
-          formatted("for (int i{0} = 0; i{0} < {1}; ++i{0}) {{\n", formula.source, op_.index_sizes[formula.source]);
-      const int addend = write_formula(formula.operands[0]);
-      code_ += formatted("t{} += t{};\n}}\n", total, addend);
-      return total;
-    }
-    std::array<int, 3> operands = {-1, -1, -1};
-    for (size_t i = 0; i < formula.operands.size(); ++i) operands[i] = write_formula(formula.operands[i]);
-    return write_term(arithmetic_code({formula.op, operands[0], operands[1], operands[2], -1, formula.constant}));
-  }
-
-  const Recurrence& op_;
-  std::optional<int> split_;
-  std::vector<std::string> bases_;  // by array
-  std::string code_;
-  int terms_ = 0;
+constexpr RecurrenceDialect kCuda = {
+    .points = "for (int point = threadIdx.x; point < {0}; point += blockDim.x) {{",
+    .sum = "for (int i{0} = 0; i{0} < {1}; ++i{0}) {{",
+    .index = "const int i{0} = {1};",
+    .term = "float t{0} = {1};",
+    .inside = "static_cast<u32>({0}) < {1}U",
+    .read = "{0} ? array{1}(row)[{2}] : 0.0F",
+    .write = "array{0}(row)[{1}] = t{2};",
+    .barrier = "__syncthreads();",
+    .arithmetic = arithmetic_code,
 };
+
+// The struct that kernels/written_recurrence.cu runs.
+std::string program_code(const Recurrence& op, const RecurrenceWriter& writer) {
+  std::string code =
+      "struct Program {\nconst Operands& operands;\nfloat *state, *scratch, *output;\nint first, count;\n";
+  for (int number = 0, operands = 0; const Recurrence::Array& array : op.arrays) {
+    std::string base;
+    switch (array.home) {
+      case kInput: base = formatted("operands.at[{}] + row * {}", operands++, array.size()); break;
+      case kWeight: base = formatted("operands.at[{}]", operands++); break;
+      case kState: base = formatted("state + {}", array.place); break;
+      case kScratch: base = formatted("scratch + {}", array.place); break;
+      case kOutput: base = formatted("output + row * {}", array.size()); break;
+    }
+    code += formatted("auto* array{}(i64 row) const {{ return {}; }}\n", number++, base);
+  }
+  return code + formatted("void start(i64 row) const {{\n{}}}\nvoid step(i64 row) const {{\n{}}}\n}};",
+                          writer.code_of(op.start), writer.code_of(op.step));
+}
 
 }  // namespace
 
@@ -109,17 +57,14 @@ void plan_op(Planner& planner, const Recurrence& op) {
     arguments.operands.at[operands++] =
         array.home == kInput ? planner.input(array.place) : planner.program.weights.vector(array.place);
   }
-  // A block takes enough values of the independent index to give each thread an element of the state.
-  const std::optional<int> split = op.independent_index();
-  const int split_size = split ? op.index_sizes[*split] : 1;
-  const int part_size =
-      std::clamp<int64_t>(int64_t{kRecurrenceThreads} * split_size / op.floats_in(kState), 1, split_size);
+  const RecurrenceWriter writer(op, kCuda, kRecurrenceThreads);
+  const int split_size = writer.split_size(), part_size = writer.part_size();
   planner.launch(Kernel("written_recurrence")
                      .constant("kThreads", kRecurrenceThreads)
                      .constant("kSplitSize", split_size)
                      .constant("kPartSize", part_size)
                      .constant("kScratch", static_cast<int>(op.floats_in(kScratch)))
-                     .define(ProgramWriter(op, split).write()),
+                     .define(program_code(op, writer)),
                  {.grid = {ceil_div(split_size, part_size), planner.shape.runs, 1}, .threads = kRecurrenceThreads},
                  arguments);
 }

@@ -106,12 +106,8 @@ void apply(const Rope& op, const Call& call) {
   const int pairs = rotation.frequencies.size();
   call.output = call.input(0);
   for_each_row(call.step, [&](const Run& run, int row, int32_t /*index*/) {
-    const bool stretched = run.stretched && !rotation.stretched_frequencies.empty();
     for (int j = 0; j < pairs; ++j) {
-      const int32_t position = call.step.rows[row].positions[rotation.axes.empty() ? 0 : rotation.axes[j]];
-      const float angle =
-          static_cast<float>(position) * (stretched ? rotation.stretched_frequencies : rotation.frequencies)[j];
-      const float cosine = std::cos(angle) * rotation.scale, sine = std::sin(angle) * rotation.scale;
+      const auto [cosine, sine] = turn_of(rotation, j, call.step.rows[row], run.stretched);
       for (int head = 0; head < call.output.width(); head += rotation.head_width) {
         float& x = call.output[row][head + (rotation.interleaved ? 2 * j : j)];
         float& y = call.output[row][head + (rotation.interleaved ? 2 * j + 1 : pairs + j)];

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ingot::webgpu {
 
@@ -33,7 +34,8 @@ using Handle = uint32_t;
 
 enum class Access : uint32_t { kUniform, kRead, kWrite };
 
-// What a shader's @group(0) @binding(i) is given. In one dispatch, a buffer that is written is not also bound to be read.
+// What a shader's @group(0) @binding(i) is given. In one dispatch, a buffer that is written is not also bound to be
+// read.
 struct Binding {
   Handle buffer = 0;
   uint32_t offset = 0;  // a multiple of 256
@@ -46,8 +48,8 @@ struct Dispatch {
   std::array<uint32_t, 3> groups{1, 1, 1};  // each at most 65,535
 };
 
-// Calls take effect in the order in which they are made. Offsets and sizes are multiples of 4. A failure, such as a lost
-// device or a lack of memory, throws an Error from the call that causes it or from a later one.
+// Calls take effect in the order in which they are made. Offsets and sizes are multiples of 4. A failure, such as a
+// lost device or a lack of memory, throws an Error from the call that causes it or from a later one.
 class Gpu {
  public:
   virtual ~Gpu() = default;  // releases every handle
@@ -60,8 +62,13 @@ class Gpu {
   // The shader's entry point is `main`. It need not use every binding.
   virtual Handle compile(std::string_view name, std::string_view source, std::span<const Access> bindings) = 0;
   virtual Handle bind(Handle pipeline, std::span<const Binding> bindings) = 0;
-  // As one compute pass, which starts at once.
+  // As one compute pass. Like a copy, it may be held back until the next write or read.
   virtual void dispatch(std::span<const Dispatch> dispatches) = 0;
+  // Likewise, but waits, and returns the seconds of each. Zeros if the device has no clock.
+  virtual std::vector<double> dispatch_timed(std::span<const Dispatch> dispatches) {
+    dispatch(dispatches);
+    return std::vector<double>(dispatches.size());
+  }
 
   virtual Handle start_read(Handle buffer, int64_t offset, int64_t bytes) = 0;
   virtual void finish_read(Handle read, std::span<std::byte> out) = 0;

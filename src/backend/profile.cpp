@@ -1,14 +1,16 @@
-#include "backend/cuda/profile.h"
+#include "backend/profile.h"
 
 #include <algorithm>
 #include <cmath>
 
-namespace ingot::cuda {
+namespace ingot {
 namespace {
 
-void add_work(KernelTime& time, const Program& program, const Step& step, const PassShape& shape, const Node& node) {
-  const Graph& graph = program.graph;
-  const int rows = graph.values[node.outputs[0]].selected ? shape.outputs : shape.rows;
+void add_work(KernelTime& time, const Graph& graph, CacheType cache_type, const Step& step, Run::Kind kind,
+              const Node& node) {
+  int rows = 0;
+  for (const Run& run : step.runs)
+    rows += run.kind != kind ? 0 : graph.values[node.outputs[0]].selected ? run.outputs : run.count;
   const auto add_product = [&](WeightId id, double read, double used) {  // as shares of the weight
     const Tensor& weight = graph.weights[id];
     time.bytes += read * weight.bytes();
@@ -29,8 +31,8 @@ void add_work(KernelTime& time, const Program& program, const Step& step, const 
     const CacheSlot& slot = graph.caches[attention->cache];
     const auto seen = [&](int end, int rows) { return slot.window == 0 ? end : std::min(end, slot.window + rows - 1); };
     for (const Run& run : step.runs) {
-      if (run.kind != shape.kind) continue;
-      time.bytes += seen(run.start + run.count, run.count) * program.page_layout.token_bytes[attention->cache];
+      if (run.kind != kind) continue;
+      time.bytes += seen(run.start + run.count, run.count) * 1.0 * slot.heads * head_bytes(slot, cache_type);
       for (int row = 1; row <= run.count; ++row) {
         time.operations += 2.0 * seen(run.start + row, 1) * attention->heads * (slot.key_width + slot.value_width);
       }
@@ -40,18 +42,18 @@ void add_work(KernelTime& time, const Program& program, const Step& step, const 
 
 }  // namespace
 
-void add_to_profile(std::vector<KernelTime>& profile, const Program& program, const Step& step, const PassShape& shape,
-                    std::span<const Launch> launches, std::span<const uint64_t> stamps) {
+void add_to_profile(std::vector<KernelTime>& profile, const Graph& graph, CacheType cache_type, const Step& step,
+                    Run::Kind kind, std::span<const TimedLaunch> launches) {
   for (size_t i = 0; i < launches.size(); ++i) {
     const Node* node = launches[i].node;
-    const std::string name = node == nullptr ? "draw" : describe(program.graph, *node);
+    const std::string name = node == nullptr ? "draw" : describe(graph, *node);
     auto time = std::ranges::find(profile, name, &KernelTime::name);
     if (time == profile.end()) time = profile.insert(time, {.name = name});
-    time->seconds += (stamps[i + 1] - stamps[i]) * 1e-9;
+    time->seconds += launches[i].seconds;
     if (i + 1 < launches.size() && launches[i + 1].node == node) continue;
     ++time->calls;
-    if (node != nullptr) add_work(*time, program, step, shape, *node);
+    if (node != nullptr) add_work(*time, graph, cache_type, step, kind, *node);
   }
 }
 
-}  // namespace ingot::cuda
+}  // namespace ingot

@@ -1,0 +1,134 @@
+#include "backend/webgpu/native_adapter.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+#include <vector>
+
+namespace ingot::webgpu {
+namespace {
+
+constexpr auto kSubgroups = static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup);
+constexpr int64_t kMostBindingBytes = 1 << 30;
+
+std::string text_of(WGPUStringView view) { return view.data == nullptr ? "" : std::string(view.data, view.length); }
+
+// A discrete GPU if there is one, and a software adapter only if there is no other. It lasts as long as the process,
+// since drivers do not all survive being unloaded.
+WGPUAdapter best_adapter() {
+  static WGPUAdapter adapter = [] {
+    const WGPUInstanceExtras extras{.chain = {.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
+                                    .backends = WGPUInstanceBackend_Primary,
+                                    .flags = WGPUInstanceFlag_DiscardHalLabels};
+    const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
+    const WGPURequestAdapterOptions options{.powerPreference = WGPUPowerPreference_HighPerformance};
+    const auto take = [](WGPURequestAdapterStatus /*status*/, WGPUAdapter found, WGPUStringView /*message*/,
+                         void* target, void* /*unused*/) { *static_cast<WGPUAdapter*>(target) = found; };
+    WGPUAdapter found = nullptr;
+    wgpuInstanceRequestAdapter(
+        wgpuCreateInstance(&descriptor), &options,
+        {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = take, .userdata1 = static_cast<void*>(&found)});
+    return found;
+  }();
+  if (adapter == nullptr)
+    fail(Error::Kind::kSystem,
+         "WebGPU found no adapter: install the Vulkan loader (libvulkan1) and your GPU's Vulkan driver");
+  return adapter;
+}
+
+WGPULimits limits_of(WGPUAdapter adapter) {
+  WGPULimits limits{};
+  wgpuAdapterGetLimits(adapter, &limits);
+  return limits;
+}
+
+// INGOT_WEBGPU_WITHOUT works around a driver's faults, and lets one adapter stand for lesser ones.
+void withhold(Capabilities& device) {
+  const char* const variable = std::getenv("INGOT_WEBGPU_WITHOUT");
+  std::istringstream names(variable != nullptr ? variable : "");
+  for (std::string name; std::getline(names, name, ',');) {
+    if (name == "f16") {
+      device.f16 = false;
+    } else if (name == "subgroups") {
+      device.subgroup_min = device.subgroup_max = 0;
+    } else if (name == "packed-dot") {
+      device.packed_dot = false;
+    } else if (name == "large-workgroups") {
+      device.workgroup_bytes = 16 << 10;
+      device.workgroup_threads = 256;
+    } else if (name == "large-buffers") {
+      device.binding_bytes = 256 << 10;
+    } else {
+      fail("INGOT_WEBGPU_WITHOUT takes f16, subgroups, packed-dot, large-workgroups and large-buffers, not '{}'", name);
+    }
+  }
+}
+
+}  // namespace
+
+Capabilities find_gpu() {
+  WGPUAdapter adapter = best_adapter();
+  WGPUAdapterInfo info{};
+  wgpuAdapterGetInfo(adapter, &info);
+  const WGPULimits limits = limits_of(adapter);
+  const bool subgroups = wgpuAdapterHasFeature(adapter, kSubgroups) != 0;
+  Capabilities device{
+      .name = text_of(info.device),
+      .software = info.adapterType == WGPUAdapterType_CPU,
+      .f16 = wgpuAdapterHasFeature(adapter, WGPUFeatureName_ShaderF16) != 0,
+      .packed_dot = info.backendType != WGPUBackendType_Metal,  // which only emulates it
+      .subgroup_min = subgroups ? 4 : 0,
+      .subgroup_max = subgroups ? 128 : 0,
+      .binding_bytes = static_cast<int64_t>(
+          std::min<uint64_t>({limits.maxStorageBufferBindingSize, limits.maxBufferSize, kMostBindingBytes}) / 16 * 16),
+      .storage_bindings = static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 64U)),
+      .workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize),
+      .workgroup_threads =
+          static_cast<int>(std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};
+  wgpuAdapterInfoFreeMembers(info);
+  withhold(device);
+  if (device.f16) device.directives = "enable f16;\n";  // it has subgroups without asking, and refuses to be asked
+  return device;
+}
+
+void Failure::check() {
+  if (error) throw lost ? *error : *std::exchange(error, std::nullopt);
+}
+
+Owned<WGPUDevice> open_device(Failure& failure) {
+  WGPUAdapter adapter = best_adapter();
+  std::vector<WGPUFeatureName> features = {WGPUFeatureName_ShaderF16, WGPUFeatureName_TimestampQuery, kSubgroups};
+  std::erase_if(features, [&](WGPUFeatureName feature) { return wgpuAdapterHasFeature(adapter, feature) == 0; });
+  const WGPULimits limits = limits_of(adapter);
+  const auto on_loss = [](const WGPUDevice* /*device*/, WGPUDeviceLostReason /*reason*/, WGPUStringView message,
+                          void* target, void* /*unused*/) {
+    *static_cast<Failure*>(target) = {
+        Error(Error::Kind::kSystem, "the GPU was lost, so load the model again: " + text_of(message)), true};
+  };
+  const auto on_error = [](const WGPUDevice* /*device*/, WGPUErrorType type, WGPUStringView message, void* target,
+                           void* /*unused*/) {
+    std::optional<Error>& error = static_cast<Failure*>(target)->error;
+    if (error) return;
+    error = type == WGPUErrorType_OutOfMemory
+                ? Error(Error::Kind::kOutOfMemory,
+                        "the GPU is out of memory: say how much it has with --memory, or use a shorter --context")
+                : Error(Error::Kind::kSystem, "WebGPU failed: " + text_of(message));
+  };
+  const WGPUDeviceDescriptor descriptor{
+      .requiredFeatureCount = features.size(),
+      .requiredFeatures = features.data(),
+      .requiredLimits = &limits,
+      .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_loss, .userdata1 = &failure},
+      .uncapturedErrorCallbackInfo = {.callback = on_error, .userdata1 = &failure}};
+  using Answer = std::pair<WGPUDevice, std::string>;
+  const auto take = [](WGPURequestDeviceStatus /*status*/, WGPUDevice device, WGPUStringView message, void* target,
+                       void* /*unused*/) { *static_cast<Answer*>(target) = {device, text_of(message)}; };
+  Answer answer;
+  wgpuAdapterRequestDevice(adapter, &descriptor,
+                           {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = take, .userdata1 = &answer});
+  if (answer.first == nullptr)
+    fail(Error::Kind::kSystem, "WebGPU could not open {}: {}", find_gpu().name, answer.second);
+  return {answer.first, wgpuDeviceRelease};
+}
+
+}  // namespace ingot::webgpu

@@ -1,0 +1,21 @@
+// A unit is 32 neighbouring weights of one row, in eight quads.
+#include bytes
+
+alias Quads = array<vec4f, 8>;
+
+// A weight is scale * (code - the codec's zero) - offset, with a scale and an offset for each half.
+struct CodedUnit { codes: array<u32, 8>, scales: vec2f, offsets: vec2f }
+
+fn two_bf16(word: u32) -> vec2f { return bitcast<vec2f>(vec2u(word << 16, word & 0xFFFF0000)); }
+
+// The largest magnitude. As integers, NaN and infinity are the largest.
+fn largest_of(quads: Quads) -> f32 {
+  var bits = vec4u();
+#for q < 8
+  bits = max(bits, bitcast<vec4u>(quads[$q]) & vec4u(0x7FFFFFFF));
+#end
+  return bitcast<f32>(max(max(bits.x, bits.y), max(bits.z, bits.w)));
+}
+
+// The least power of two that is greater, and can be divided by.
+fn power_above(x: f32) -> f32 { return bitcast<f32>((clamp(bitcast<u32>(x) >> 23, 20, 250) + 1) << 23); }
