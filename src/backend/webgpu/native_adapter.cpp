@@ -1,5 +1,7 @@
 #include "backend/webgpu/native_adapter.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <sstream>
@@ -40,6 +42,50 @@ WGPULimits limits_of(WGPUAdapter adapter) {
   WGPULimits limits{};
   wgpuAdapterGetLimits(adapter, &limits);
   return limits;
+}
+
+// WebGPU does not say how much memory a card has, so this asks Vulkan. The structs are those of Vulkan 1.0, which never
+// change. Returns 0 if it cannot tell.
+int64_t card_memory_bytes(const WGPUAdapterInfo& card) {
+  struct InstanceInfo {
+    int32_t type = 1;
+    std::array<uint64_t, 7> nothing{};
+  };
+  struct Properties {
+    uint32_t api_version, driver_version, vendor, device;
+    std::array<uint64_t, 128> rest;
+  };
+  struct Heap {
+    uint64_t bytes;
+    uint32_t flags;  // of which the lowest says that it is the card's own
+  };
+  struct Memory {
+    std::array<uint32_t, 1 + 32 * 2> types;
+    uint32_t count;
+    std::array<Heap, 16> heaps;
+  };
+  void* const vulkan = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_NOLOAD);
+  const auto call = [&]<typename... Arguments>(const char* name, Arguments... arguments) {
+    return reinterpret_cast<int32_t (*)(Arguments...)>(dlsym(vulkan, name))(arguments...);
+  };
+  const InstanceInfo request;
+  void* instance = nullptr;
+  if (vulkan == nullptr || call("vkCreateInstance", &request, nullptr, &instance) != 0) return 0;
+  std::array<void*, 64> devices{};
+  uint32_t count = devices.size();
+  if (call("vkEnumeratePhysicalDevices", instance, &count, devices.data()) < 0) count = 0;
+  uint64_t largest = 0;
+  for (void* const device : std::span(devices).first(count)) {
+    Properties properties{};
+    Memory memory{};
+    call("vkGetPhysicalDeviceProperties", device, &properties);
+    call("vkGetPhysicalDeviceMemoryProperties", device, &memory);
+    if (properties.vendor != card.vendorID || properties.device != card.deviceID) continue;
+    for (const Heap& heap : std::span(memory.heaps).first(memory.count))
+      largest = std::max(largest, (heap.flags & 1) * heap.bytes);
+  }
+  call("vkDestroyInstance", instance, nullptr);
+  return largest;
 }
 
 // INGOT_WEBGPU_WITHOUT works around a driver's faults, and lets one adapter stand for lesser ones.
@@ -85,6 +131,9 @@ Capabilities find_gpu() {
       .workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize),
       .workgroup_threads =
           static_cast<int>(std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};
+  // Other GPUs share the host's memory. A tenth is left for the display.
+  static const int64_t kCardBytes = info.adapterType == WGPUAdapterType_DiscreteGPU ? card_memory_bytes(info) : 0;
+  device.memory_bytes = kCardBytes / 10 * 9;
   wgpuAdapterInfoFreeMembers(info);
   withhold(device);
   if (device.f16) device.directives = "enable f16;\n";  // it has subgroups without asking, and refuses to be asked

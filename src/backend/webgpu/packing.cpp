@@ -11,7 +11,6 @@ namespace ingot::webgpu {
 namespace {
 
 constexpr int64_t kMostPartRows = 1 << 18;  // which keeps a grid within its limit
-constexpr int64_t kLeastPartRows = 64;      // a tile
 
 std::byte* bytes_at(std::span<uint32_t> panel, int64_t word) { return reinterpret_cast<std::byte*>(&panel[word]); }
 
@@ -136,7 +135,7 @@ MatrixLayout::MatrixLayout(const Tensor& tensor, int64_t binding_bytes)
       rows(tensor.rows() / layers),
       grains(stacked ? layers : rows) {
   const int64_t fitting = stacked ? binding_bytes / (bytes() / layers) : binding_bytes / format.bytes() * kPanelRows;
-  if (fitting < (stacked ? 1 : kLeastPartRows)) {
+  if (fitting == 0) {
     fail(Error::Kind::kOutOfMemory,
          "tensor {} cannot be cut into the buffers of {} that this GPU binds: use --device cpu", tensor.name,
          formatted_bytes(binding_bytes));
