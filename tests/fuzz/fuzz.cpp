@@ -3,18 +3,26 @@
 // INGOT_FUZZ_TARGET names the target. For a parser of files, each input is written to INGOT_FUZZ_FILE, which is one
 // file of the model at INGOT_FUZZ_MODEL.
 #include <cassert>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <random>
 
+#include <sys/time.h>
+
 #include "base/error.h"
+#include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
 #include "convert/receipt.h"
 #include "engine/cold_store.h"
 #include "model/blueprint.h"
-#include "text/chat/chat_format.h"
+#include "model/functions/functions.h"
+#include "model/keramos/keramos.h"
+#include "text/chat/output_parser.h"
 #include "text/grammar/automaton.h"
 #include "text/grammar/grammar.h"
+#include "text/jinja/budget.h"
+#include "text/jinja/template.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
@@ -22,6 +30,9 @@ extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t capacity);
 
 namespace ingot {
 namespace {
+
+// The real limits allow minutes of work under the sanitizers, so most of each is spent in advance.
+constexpr int64_t kStepsLeft = 100'000;
 
 std::filesystem::path model_with(std::string_view input) {
   std::ofstream(std::getenv("INGOT_FUZZ_FILE"), std::ios::binary) << input;
@@ -32,18 +43,77 @@ Tool a_tool() {
   return {"f", "Does.", parse_json(R"({"properties": {"a": {"type": "string"}, "b": {"type": "integer"}}})", "a tool")};
 }
 
-void load_model(std::string_view input) {
-  const Checkpoint checkpoint = open_checkpoint(model_with(input));
+void compile(const Checkpoint& checkpoint, const std::optional<std::filesystem::path>& architecture = {}) {
+  if (keramos::compile(checkpoint, architecture)) return;
+  const auto spend = [](language::Interpreter& interpreter) { interpreter.charge(language::kMaxSteps - kStepsLeft); };
+  language::run_family_document(checkpoint, architecture, Role::kAlone, {.before = spend});
+}
+
+void load_model(std::string_view file) {
+  const Checkpoint checkpoint = open_checkpoint(model_with(file));
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (tensor.type != nullptr) tensor.floats();
   }
-  compile_blueprint(checkpoint);
+  compile(checkpoint);
+}
+
+// Inputs are headers alone, so that no mutation is spent on weights.
+void load_header(std::string header) {
+  static const std::string kWeights = [] {
+    std::string bytes(1 << 15, '\0');
+    std::ranges::generate(bytes, [random = std::mt19937()]() mutable { return random() % 61; });
+    return bytes;
+  }();
+  load_model(header += kWeights);
+}
+
+// The input is a header, whose member `config` is moved to config.json. Tensors without offsets are laid end to end.
+void load_safetensors(std::string_view input) {
+  std::string text(input), config = "{}";
+  try {
+    Json header = parse_json(input, "a header");
+    config = json_text(header.at("config"));
+    header.erase("config");
+    for (uint64_t end = 0; Json& entry : header) {
+      if (!entry.contains("shape")) continue;
+      const std::string type = entry.at("dtype");
+      uint64_t bytes = type.ends_with("32") ? 4 : type.ends_with("16") ? 2 : 1;
+      for (const Json& size : entry["shape"]) bytes *= size.is_number_integer() ? size.get<uint64_t>() : 1;
+      entry.emplace("data_offsets", Json::array({end, end + bytes}));
+      end += bytes;
+    }
+    text = json_text(header);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it goes in as it is
+  }
+  std::ofstream(std::filesystem::path(std::getenv("INGOT_FUZZ_MODEL")) / "config.json") << config;
+  const uint64_t length = text.size();
+  load_header(std::string(reinterpret_cast<const char*>(&length), sizeof length) + text);
 }
 
 void run_architecture(std::string_view input) {
   static const Checkpoint kCheckpoint = open_checkpoint(std::getenv("INGOT_FUZZ_MODEL"));
   model_with(input);
-  compile_blueprint(kCheckpoint, std::getenv("INGOT_FUZZ_FILE"));
+  compile(kCheckpoint, std::getenv("INGOT_FUZZ_FILE"));
+}
+
+// Any change breaks the chain, and so hides all that is checked after it. Most inputs have theirs mended.
+void read_receipt(std::string_view input) {
+  std::string text(input);
+  try {
+    Json receipt = parse_json(input, "a receipt");
+    std::string link = receipt.at("format");
+    for (const std::string part : {"source", "recipe", "header", "tensors", "file"}) {
+      Json& value = receipt.at(part);
+      for (Json& entry : value.is_array() ? std::span(value.get_ref<Json::array_t&>()) : std::span(&value, 1)) {
+        entry.erase("link");
+        link = sha256(link += json_text(entry));
+        entry["link"] = link;
+      }
+    }
+    if (input.size() % 4 != 0) text = receipt_text(receipt);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it goes in as it is
+  }
+  check_receipt(model_with(text), 1);
 }
 
 void load_tokenizer(std::string_view input) {
@@ -54,10 +124,11 @@ void load_tokenizer(std::string_view input) {
 }
 
 void render_template(std::string_view input) {
-  const Chat chat{
-      .messages = {{"system", "S"}, {"user", "é?"}, {"assistant", "", "Hm", {{"f", "{}", "c"}}}, {"tool", "1"}},
-      .tools = {a_tool()}};
-  ChatFormat(ChatTemplate::from_source(input, "a template")).prompt(chat);
+  jinja::Template(input).render([] {
+    jinja::allow_steps(kStepsLeft - jinja::kMaxSteps);
+    const jinja::Value message = jinja::Members{{"role", "user"}, {"content", MarkedText{"é? <a>", {{0, 3}}}}};
+    return jinja::Members{{"messages", jinja::Items{message, message}}, {"add_generation_prompt", true}};
+  });
 }
 
 // The input says which bits of a stored block's file to flip, and how long the file is.
@@ -111,8 +182,10 @@ void parse_reply(std::string_view input) {
 
 const std::map<std::string_view, void (*)(std::string_view)> kTargets = {
     {"model", load_model},
-    {"config", [](std::string_view input) { compile_blueprint(open_checkpoint(model_with(input))); }},
-    {"receipt", [](std::string_view input) { check_receipt(model_with(input), 1); }},
+    {"gguf", [](std::string_view input) { load_header(std::string(input)); }},
+    {"safetensors", load_safetensors},
+    {"config", [](std::string_view input) { compile(open_checkpoint(model_with(input))); }},
+    {"receipt", read_receipt},
     {"block", read_block},
     {"architecture", run_architecture},
     {"tokenizer", load_tokenizer},
@@ -162,7 +235,16 @@ extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t capaci
   return ingot::mutated_json(json, random).copy(data, capacity);
 }
 
+// Time is the processor's, so that a busy machine changes nothing. libFuzzer ends a run on SIGUSR1.
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  std::signal(SIGXCPU, [](int /*signal*/) { std::raise(SIGUSR1); });
+  std::signal(SIGPROF, [](int /*signal*/) { std::abort(); });
+  return 0;
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  const itimerval patience{.it_value = {.tv_sec = 30}};
+  setitimer(ITIMER_PROF, &patience, nullptr);
   static const auto kTarget = ingot::kTargets.at(std::getenv("INGOT_FUZZ_TARGET"));
   try {
     kTarget({data, size});
