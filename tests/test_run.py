@@ -7,7 +7,6 @@ import re
 import select
 import shutil
 import time
-from pathlib import Path
 
 import pytest
 import torch
@@ -156,11 +155,6 @@ class Terminal:
             screen += os.read(self.descriptor, 4096)
         return screen.decode(errors="replace")
 
-    def wait_until_asleep(self):
-        """libedit notices Ctrl-C only while it waits for a key, and not between echoing one and that wait."""
-        while Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2][0] == "R":
-            time.sleep(0.01)
-
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_terminal_has_editing_and_ctrl_c_stops_only_the_answer(folder, expected):
@@ -170,8 +164,9 @@ def test_a_terminal_has_editing_and_ctrl_c_stops_only_the_answer(folder, expecte
     terminal.type_until("Write a very long story that begins: Once upon a time.\r", "there")
     assert "400 tokens" not in terminal.type_until("\x03", prompt)
     terminal.type_until("never mind", "mind")
-    terminal.wait_until_asleep()
     terminal.type_until("\x03", prompt)
+    for _ in range(20):  # at once after a key, when the editor is not waiting for one
+        terminal.type_until("x\x03", prompt)
     terminal.type_until("/clear\r", prompt)
     start_of_line = "\x01"
     assert expected(QUESTION)[1] in terminal.type_until(f"{QUESTION[5:]}{start_of_line}{QUESTION[:5]}\r", "a second")

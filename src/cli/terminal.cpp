@@ -36,6 +36,11 @@ unsigned char on_enter(EditLine* editor, int /*key*/) {
   return is_pasted ? CC_REFRESH : CC_NEWLINE;
 }
 
+unsigned char on_ctrl_c(EditLine* /*editor*/, int /*key*/) {
+  interrupted = true;
+  return CC_EOF;
+}
+
 }  // namespace
 
 InterruptCatcher::InterruptCatcher() {
@@ -71,6 +76,10 @@ LineReader::LineReader() {
       });
   el_set(editor_, EL_ADDFN, "send", "Send the message, unless more of it is being pasted", on_enter);
   for (const char* key : {"^J", "^M"}) el_set(editor_, EL_BIND, key, "send", nullptr);
+  // While a line is edited, Ctrl-C is a key. As a signal it would be noticed only if it came during a read.
+  el_set(editor_, EL_SETTY, "-d", "intr=", "-intr", nullptr);
+  el_set(editor_, EL_ADDFN, "discard", "Discard the message", on_ctrl_c);
+  el_set(editor_, EL_BIND, "^C", "discard", nullptr);
   // Ctrl or Alt with an arrow.
   for (const char* key : {"\\e[1;5D", "\\e[1;3D"}) el_set(editor_, EL_BIND, key, "ed-prev-word", nullptr);
   for (const char* key : {"\\e[1;5C", "\\e[1;3C"}) el_set(editor_, EL_BIND, key, "em-next-word", nullptr);
@@ -93,9 +102,10 @@ std::optional<std::string> LineReader::read(const char* prompt) {
   prompt_ = prompt;
   int count = 0;
   const InterruptCatcher catcher;
+  el_set(editor_, EL_PREP_TERM, 1);  // or the prompt would show first
   const char* text = el_gets(editor_, &count);
   std::fputc('\n', stderr);
-  if (InterruptCatcher::take()) return "";
+  if (InterruptCatcher::take() && text == nullptr) return "";
   if (text == nullptr) return std::nullopt;
   std::string line = without_ending(std::string(text, count));  // an earlier, longer line may follow it
   HistEvent event;
