@@ -6,6 +6,8 @@ from support.logits import assert_same_logits, ingot_logits, transformers_logits
 from support.program import ROOT, cap, refusal
 from support.seeded_models import TOKENS, seeded_model
 
+ROWS = "x = embed(weights.lm_head)\n"
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -73,13 +75,19 @@ refuse(p, q, x, config.no.such ?? 7)
         ("use secrets\n", "no bundled document called 'secrets'"),
         ("ignore('*')\n", "'logits' is missing"),
         ("def f():\n    f()\nf()\n", "nested too deeply"),
+        (ROWS + "for i in range(20):\n    x = concat(x, x)\n", "from 1 to 4194304 wide"),
+        (ROWS + "for i in range(200000):\n    x += x\n", "more than 100000 ops"),
+        (ROWS + "route(concat(x, x, x, x, x, x, x, x, x, x, x), 1)\n", "experts must be from 1 to 1024"),
+        (ROWS + "route(x, 33)\n", "chosen must be from 1 to 32"),
+        (ROWS + "convolve(x, weights.lm_head)\n", "taps must be from 1 to 64"),
+        (ROWS + "b = heads(concat(x, x, x), 288)\nselective_scan(x, x, b, b, vector([1]))\n", "from 1 to 256"),
         ("x = " + "(" * 5000 + "1" + ")" * 5000, "nested more than"),
         ("x = 1" + " + 1" * 5000, "nested more than"),
         ("x = [1]\nfor i in range(99):\n    x = [x, x]\n", "steps"),
         ("x = 'a'\nfor i in range(99):\n    x += x\n", "steps"),
         ("x = embed(weights.lm_head)\nfor i in range(200000):\n    x += 1\n", "ops"),
     ],
-    ids=range(20),
+    ids=range(26),
 )
 def test_a_faulty_document_is_refused_with_the_place(error_of, text, cause):
     assert cause in error_of(text)

@@ -3,16 +3,19 @@
 The limits of templates and of model documents are tested, under the same cap, beside their languages.
 """
 
+import contextlib
 import json
 import resource
 import shutil
 import signal
+import socket
 import struct
 
+import httpx
 import pytest
 from support.program import cap, refusal
 from support.scripted_models import scripted_model
-from support.servers import serve, user
+from support.servers import eventually, serve, user
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +52,10 @@ def tokenizer_with(change):
 
 HUGE = 1 << 30
 TENSOR = {"dtype": "F32", "shape": [1] * 9, "data_offsets": [0, 4]}
+BACKTRACKING = [
+    {"type": "Prepend", "prepend": "a" * 60},
+    {"type": "Replace", "pattern": {"Regex": r"(a|aa)+\d\d"}, "content": ""},
+]
 # The file to replace, its start, the size to which zeros extend it, and what the message must say.
 FILES = {
     "text": ("config.json", b"{", HUGE, "larger than the limit"),
@@ -70,6 +77,19 @@ FILES = {
         0,
         "more than 64 steps",
     ),
+    "normalizer": (
+        "tokenizer.json",
+        tokenizer_with(lambda t: t.update(normalizer={"type": "Prepend", "prepend": "a" * 5000})),
+        0,
+        "more than 32 times",
+    ),
+    "backtracking": (
+        "tokenizer.json",
+        tokenizer_with(lambda t: t.update(normalizer={"type": "Sequence", "normalizers": BACKTRACKING})),
+        0,
+        "match limit",
+    ),
+    "count": ("generation_config.json", b'{"top_k": 1e300}', 0, "top_k must be a whole number"),
     "template": ("chat_template.jinja", b"a" * (2**20 + 1), 0, "limit"),
 }
 
@@ -103,6 +123,7 @@ REQUESTS = {
     "grammar groups": ({"grammar": "root ::= " + "(" * 10**5}, "more than 100 deep"),
     "alternatives": ({"json_schema": doubling_schema(40)}, "too many alternatives"),
     "references": ({"json_schema": {"$defs": CHAIN, "$ref": "#/$defs/d0"}}, "more than 1000 schemas"),
+    "states": ({"json_schema": {"const": "ab" * 10**6}}, "more than 2000000 states"),
     "options": ({"json_schema": {"oneOf": [{"const": i} for i in range(501)]}}, "more than 500 options"),
 }
 
@@ -119,6 +140,20 @@ def test_a_long_path_or_header_is_refused(server):
     assert server.http.get("/v1/models/" + "m" * 9000).status_code == 414
     assert server.http.get("/health", headers={"Padding": "a" * 9000}).status_code == 400
     assert server.post("/v1/chat/completions", messages=user("1"))
+
+
+def test_connections_past_the_limit_are_closed_and_do_no_harm(model):
+    with serve(model, "--threads", 1, "--device", "cpu", "--parallel", 1, "--queue", 0) as server:
+        with contextlib.ExitStack() as held:
+            for _ in range(1 + 512):
+                held.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(b"GET /")
+            assert not answers(server)
+        assert eventually(lambda: answers(server))
+
+
+def answers(server):
+    with contextlib.suppress(httpx.TransportError):
+        return server.say("1") == "first"
 
 
 @pytest.mark.parametrize("room", [0, 100, 200, 5000])

@@ -12,6 +12,7 @@ import pytest
 from support.library import TREE, example
 from support.program import ROOT
 from support.scripted_models import scripted_model
+from tokenizers import Tokenizer
 
 LICENSED = {"ingot", "openssl", "simdjson", "libhwy", "libutf8proc", "libedit", "cli11", "nlohmann_json", "cpp-httplib"}
 
@@ -69,6 +70,14 @@ def test_the_manuals_c_program_builds_with_pkg_config(tree, tools, model, tmp_pa
     assert (failed.returncode, failed.stdout, b"absent" in failed.stderr) == (2, b"", True)
 
 
+def test_token_ids_may_come_as_an_array(tree, tools, model, tmp_path):
+    source = example("library.md", "c").replace("ingot_chat(model, &question, 1,", "ingot_detokenize(model, ids, 2,")
+    source = re.sub(r'"\{.*\}"', "NULL", re.sub("const ingot_message.*", "const int32_t ids[] = {65, argc};", source))
+    (tmp_path / "ids.c").write_text(source)
+    expected = Tokenizer.from_file(str(model / "tokenizer.json")).decode([65, 2], skip_special_tokens=False)
+    assert run(build_c(tmp_path / "ids.c", tree, tools, tmp_path / "ids"), model) == expected + "\n"
+
+
 def test_the_manuals_cpp_program_builds_with_cmake(tree, tools, model, tmp_path):
     (tmp_path / "chat.cpp").write_text(example("library.md", "cpp"))
     (tmp_path / "CMakeLists.txt").write_text(example("library.md", "cmake"))
@@ -79,9 +88,9 @@ def test_the_manuals_cpp_program_builds_with_cmake(tree, tools, model, tmp_path)
     assert run(tmp_path / "build" / "chat", model, input='"é\\\t\0 1\n1\n') == "alpha beta\n" * 2
 
 
-def test_each_large_allocation_may_fail(tree, tools, model, tmp_path):
+def test_an_allocation_of_any_size_may_fail(tree, tools, model, tmp_path):
     program = build_c(ROOT / "tests" / "library" / "failing_allocations.c", tree, tools, tmp_path / "failing")
-    assert int(run(program, model)) > 50
+    assert int(run(program, model, 1 if os.environ.get("INGOT_SLOW_TESTS") else 40)) > 50
 
 
 @pytest.mark.skipif(not os.environ.get("INGOT_SLOW_TESTS"), reason="builds a wheel (INGOT_SLOW_TESTS=1)")

@@ -7,11 +7,11 @@
 #include "base/output_file.h"
 #include "checkpoint/model_path.h"
 #include "convert/conversion.h"
-#include "convert/evaluation.h"
 #include "convert/matrices.h"
 #include "convert/plan.h"
 #include "convert/projector.h"
 #include "convert/receipt.h"
+#include "engine/pending_request.h"
 #include "graph/fusion.h"
 #include "model/tower.h"
 
@@ -112,7 +112,7 @@ void run_briefly(const Blueprint& blueprint, const EngineOptions& options) {
   request.on_output = [](int /*position*/, std::span<const float> /*output*/) {};
   for (int i = 0; i < std::clamp(engine->limits().context - 2, 1, 20); ++i)
     request.prompt.push_back(i % blueprint.vocabulary);
-  for (const auto step = start(*engine, std::move(request)); step();) continue;
+  PendingRequest(*engine, std::move(request)).finish();
 }
 
 using Reads = std::map<std::string, std::shared_ptr<std::atomic<bool>>>;

@@ -58,11 +58,7 @@ std::optional<float> Fields::number(std::string_view key) const {
 std::optional<int> Fields::integer(std::string_view key, int low, int high) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
-  const double number = value->is_number() ? value->get<double>() : std::nan("");
-  if (!(number >= low && number <= high && number == std::floor(number))) {
-    wrong(key, formatted("a whole number from {} to {}", low, high));
-  }
-  return static_cast<int>(number);
+  return json_integer(*value, path(key), low, high);
 }
 
 Fields Fields::object(std::string_view key) const {

@@ -11,6 +11,7 @@
 #include "checkpoint/packed_tensors.h"
 #include "convert/matrices.h"
 #include "convert/plan.h"
+#include "engine/pending_request.h"
 #include "model/adapters.h"
 
 namespace ingot {
@@ -166,18 +167,7 @@ std::shared_ptr<ImageEncoder> Model::image_encoder() {
 }
 
 Outcome Model::run(Request request, const std::function<bool()>& interrupted) {
-  std::optional<Outcome> outcome;
-  request.on_end = [&outcome, on_end = std::move(request.on_end)](const Outcome& ended) {
-    outcome = ended;
-    if (on_end) on_end(ended);
-  };
-  const Engine::RequestId id = engine().add(std::move(request));
-  while (!outcome) {
-    engine_->step();
-    if (interrupted && interrupted()) engine_->cancel(id);
-  }
-  if (outcome->error) std::rethrow_exception(outcome->error);
-  return *outcome;
+  return PendingRequest(engine(), std::move(request)).finish(interrupted);
 }
 
 }  // namespace ingot

@@ -28,8 +28,7 @@ PromptImage describe(const std::shared_ptr<ImageEncoder>& encoder, const ImageFi
 std::vector<size_t> find_markers(const MarkedText& text, std::string_view marker) {
   std::vector<size_t> places;
   for (size_t at = 0; (at = text.text.find(marker, at)) != std::string::npos; at += marker.size()) {
-    const auto range = std::ranges::upper_bound(text.untrusted, at, {}, &MarkedText::Range::end);
-    if (range == text.untrusted.end() || range->begin >= at + marker.size()) places.push_back(at);
+    if (is_trusted_between(text.untrusted, at, at + marker.size())) places.push_back(at);
   }
   return places;
 }
@@ -37,8 +36,7 @@ std::vector<size_t> find_markers(const MarkedText& text, std::string_view marker
 // The text from `begin` to `end`, between two trusted ones.
 MarkedText part_of(const MarkedText& text, const std::string& lead, size_t begin, size_t end, const std::string& tail) {
   MarkedText part{lead + text.text.substr(begin, end - begin) + tail};
-  for (const MarkedText::Range& range : text.untrusted) {
-    if (range.begin < begin || range.end > end) continue;
+  for (const MarkedText::Range& range : ranges_between(text.untrusted, begin, end)) {
     part.untrusted.push_back({range.begin - begin + lead.size(), range.end - begin + lead.size()});
   }
   return part;

@@ -14,12 +14,18 @@ class Settings {
 
   const Json* find(std::string_view key) const { return find_member(object_, prefix_ + std::string(key)); }
 
-  template <typename Number>
-  void read(std::string_view key, Number& target) const {
+  // Some files spell "all" as -1.
+  int top_k(int otherwise) const {
+    const Json* value = find("top_k");
+    return value == nullptr ? otherwise
+                            : std::max<int>(0, json_integer(*value, prefix_ + "top_k", INT32_MIN, INT32_MAX));
+  }
+
+  void read(std::string_view key, float& target) const {
     const Json* value = find(key);
     if (value == nullptr) return;
     if (!value->is_number()) fail("{}{} must be a number, not {}", prefix_, key, json_text(*value));
-    target = value->get<Number>();
+    target = value->get<float>();
   }
 
   // Each of these is a way of decoding that Ingot lacks, and is off when it is `neutral`.
@@ -47,7 +53,7 @@ Sampling from_generation_config(const Settings& settings) {
   const Json* samples = settings.find("do_sample");
   if (samples != nullptr || settings.find("temperature") != nullptr) sampling.draw = {.temperature = 1, .top_k = 50};
   settings.read("temperature", sampling.draw.temperature);
-  settings.read("top_k", sampling.draw.top_k);
+  sampling.draw.top_k = settings.top_k(sampling.draw.top_k);
   settings.read("top_p", sampling.draw.top_p);
   settings.read("min_p", sampling.draw.min_p);
   settings.read("repetition_penalty", sampling.repetition_penalty);
@@ -56,8 +62,8 @@ Sampling from_generation_config(const Settings& settings) {
   if (samples != nullptr && *samples == false) sampling.draw.temperature = 0;
   if (const Json* suppressed = settings.find("suppress_tokens")) {
     for (const Json& token : *suppressed) {
-      if (!token.is_number_integer()) fail("suppress_tokens must hold token ids, not {}", json_text(token));
-      sampling.bias[token.get<Token>()] = -std::numeric_limits<float>::infinity();
+      sampling.bias[json_integer(token, "each of suppress_tokens", 0, INT32_MAX)] =
+          -std::numeric_limits<float>::infinity();
     }
   }
   return sampling;
@@ -67,7 +73,7 @@ Sampling from_gguf(const Settings& settings) {
   settings.refuse({"mirostat", "xtc_probability"}, 0);
   Sampling sampling{settings.find("temp") != nullptr ? Draw{} : kUsualDraw};
   settings.read("temp", sampling.draw.temperature);
-  settings.read("top_k", sampling.draw.top_k);
+  sampling.draw.top_k = settings.top_k(sampling.draw.top_k);
   settings.read("top_p", sampling.draw.top_p);
   settings.read("min_p", sampling.draw.min_p);
   settings.read("penalty_repeat", sampling.repetition_penalty);
@@ -78,11 +84,9 @@ Sampling from_gguf(const Settings& settings) {
 
 Sampling sampling_defaults(const Checkpoint& checkpoint) {
   return within(checkpoint.path.string(), [&] {
-    Sampling sampling = checkpoint.format == Checkpoint::Format::kGguf
-                            ? from_gguf({checkpoint.config, "general.sampling."})
-                            : from_generation_config({checkpoint.read_json("generation_config.json"), ""});
-    sampling.draw.top_k = std::max(0, sampling.draw.top_k);  // some files spell "all" as -1
-    return sampling;
+    return checkpoint.format == Checkpoint::Format::kGguf
+               ? from_gguf({checkpoint.config, "general.sampling."})
+               : from_generation_config({checkpoint.read_json("generation_config.json"), ""});
   });
 }
 

@@ -12,7 +12,8 @@ ServedModel::ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metric
     : model_(std::move(model)), defaults_(std::move(defaults)), metrics_(metrics), tokenizer_(model_->tokenizer()) {
   std::promise<void> loading;
   std::future<void> loaded = loading.get_future();
-  thread_ = std::jthread([this, loading = std::move(loading)]() mutable {
+  thread_ = std::jthread([this, &promised = loading] {
+    std::promise<void> loading = std::move(promised);  // only now: a promise that is dropped allocates as it goes
     try {
       load();
     } catch (...) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace ingot {
 
@@ -13,9 +14,8 @@ int64_t parse_size(std::string_view option, const std::string& text) {
   static const std::map<std::string, double> kUnits = {{"m", 1e6},  {"mb", 1e6},     {"mib", 0x1p20}, {"g", 1e9},
                                                        {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
   double number = 0;
-  std::string unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  std::string unit = lower_case(std::from_chars(text.data(), text.data() + text.size(), number).ptr);
   std::erase(unit, ' ');
-  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
   const auto found = kUnits.find(unit);
   if (found == kUnits.end() || !(number > 0 && number < 1e6))
     fail("{} takes a size such as 6GB, not '{}'", option, text);

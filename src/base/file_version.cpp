@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/format.h"
 #include "base/sha256.h"
 
@@ -14,11 +15,9 @@ namespace ingot {
 namespace fs = std::filesystem;
 
 FileVersion file_version(const fs::path& path) {
-  std::vector<fs::path> files = {path};
   std::error_code not_a_folder;
-  if (fs::directory_iterator entries(path, not_a_folder); !not_a_folder)
-    files.assign(fs::begin(entries), fs::end(entries));
-  std::ranges::sort(files);
+  std::vector<fs::path> files = list_folder(path, not_a_folder);
+  if (not_a_folder) files = {path};
   FileVersion version;
   Hasher hasher;
   for (const fs::path& file : files) {

@@ -1,9 +1,18 @@
 #include "base/json.h"
 
+#include <cmath>
 #include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
+
+template <>
+void nlohmann::ordered_json::json_value::destroy(value_t type) {
+  if (type == value_t::object) delete object;
+  if (type == value_t::array) delete array;
+  if (type == value_t::string) delete string;
+  if (type == value_t::binary) delete binary;
+}
 
 namespace ingot {
 namespace {
@@ -65,6 +74,14 @@ const Json* find_member(const Json& object, std::string_view key) {
   if (!object.is_object()) return nullptr;
   const auto member = object.find(key);
   return member == object.end() || member->is_null() ? nullptr : &*member;
+}
+
+int64_t json_integer(const Json& value, std::string_view name, int64_t low, int64_t high) {
+  const double number = value.is_number() ? value.get<double>() : std::nan("");
+  if (!(number >= low && number <= high && number == std::floor(number))) {
+    fail("{} must be a whole number from {} to {}, not {:.60}", name, low, high, json_text(value));
+  }
+  return static_cast<int64_t>(number);
 }
 
 }  // namespace ingot

@@ -7,6 +7,8 @@
 
 #include <sched.h>
 
+#include "base/control_groups.h"
+
 namespace ingot {
 namespace {
 
@@ -22,21 +24,6 @@ int quota_of_group(const fs::path& folder) {
     std::ifstream(folder / "cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? std::min<int64_t>(quota / period, kNoQuota) : kNoQuota;
-}
-
-// A line of /proc/self/cgroup is "0::/path" in version 2, and "4:cpu,cpuacct:/path" in version 1. The quotas of a
-// group's ancestors bind it too.
-int quota_in_cores(const fs::path& root) {
-  int cores = kNoQuota;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string number, controllers, path;
-       std::getline(groups, number, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    fs::path folder = root / "sys/fs/cgroup" / controllers;
-    cores = std::min(cores, quota_of_group(folder));
-    for (const fs::path& part : fs::path(path).relative_path()) cores = std::min(cores, quota_of_group(folder /= part));
-  }
-  return cores;
 }
 
 }  // namespace
@@ -58,7 +45,9 @@ int usable_cores(const std::vector<int>& processors, const fs::path& root) {
     std::ifstream(root / "sys/devices/system/cpu" / ("cpu" + siblings) / "topology/thread_siblings_list") >> siblings;
     cores.insert(siblings);
   }
-  return std::max(1, std::min<int>(cores.size(), quota_in_cores(root)));
+  int count = cores.size();
+  for (const fs::path& folder : control_group_folders(root, "cpu")) count = std::min(count, quota_of_group(folder));
+  return std::max(1, count);
 }
 
 std::string processor_name() {

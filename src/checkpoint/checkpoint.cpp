@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/folder.h"
 #include "checkpoint/gguf.h"
 #include "checkpoint/gguf_names.h"
 #include "checkpoint/packed_tensors.h"
@@ -19,14 +20,12 @@ namespace fs = std::filesystem;
 // A split GGUF counts once.
 std::set<std::string> files_ending(const fs::path& folder, std::initializer_list<std::string_view> endings) {
   std::set<std::string> names;
-  std::error_code error;
-  for (const auto& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename().string();
+  for (const fs::path& file : list_folder(folder)) {
+    const std::string name = file.filename().string();
     for (const std::string_view ending : endings) {
       if (name.ends_with(ending) && !name.starts_with('.')) names.insert(first_shard_name(name));
     }
   }
-  if (error) fail(Error::Kind::kSystem, "cannot read {}: {}", folder.string(), error.message());
   return names;
 }
 

@@ -83,9 +83,8 @@ class Shard {
 
   int64_t count(std::string_view key, int64_t otherwise) const {
     const Json* value = find_member(metadata_, key);
-    if (value == nullptr) return otherwise;
-    if (value->is_number_integer() && value->get<int64_t>() >= 0 && value->get<int64_t>() <= INT32_MAX) return *value;
-    fail("{}: {} must be a count, not {:.40}", file_->path().string(), key, json_text(*value));
+    return value == nullptr ? otherwise
+                            : json_integer(*value, formatted("{}: {}", file_->path().string(), key), 0, INT32_MAX);
   }
 
   void read_tensors(Tensors& tensors) {

@@ -1,12 +1,9 @@
 #include "checkpoint/packed_tensors.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
-#include <numeric>
 
 #include "base/error.h"
-#include "checkpoint/safetensors.h"
 #include "quant/mlx_types.h"
 #include "quant/small_floats.h"
 #include "quant/trellis.h"
@@ -30,15 +27,6 @@ Tensor take(Tensors& tensors, const std::string& name) {
   if (node.empty()) fail("tensor {} is missing", name);
   if (node.mapped().rows() == 0 || node.mapped().columns() == 0) fail("tensor {} is empty", name);
   return std::move(node.mapped());
-}
-
-// What comes before `suffix` in the names that end with it.
-std::vector<std::string> stems(const Tensors& tensors, std::string_view suffix) {
-  std::vector<std::string> found;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.ends_with(suffix)) found.push_back(name.substr(0, name.size() - suffix.size()));
-  }
-  return found;
 }
 
 // Each block takes the next so many bytes from each part in turn.
@@ -129,26 +117,7 @@ Tensor trellis_weights(const MlxModule& module, const Json& settings) {
   return axis == 0 ? transposed(stored) : stored;
 }
 
-int small_count(const Json& settings, std::string_view key) {
-  const Json* value = find_member(settings, key);
-  if (value == nullptr || !value->is_number_unsigned() || *value < 1 || *value > 1024) {
-    fail("{} must be a count from 1 to 1024, not {:.40}", key, json_text(value != nullptr ? *value : Json()));
-  }
-  return *value;
-}
-
-Tensor take_mlx(Tensors& tensors, const std::string& stem, const Json& settings) {
-  const Json mode = settings.value("mode", Json("affine"));
-  const MlxModule module{.mode = mode.is_string() ? mode.get<std::string>() : json_text(mode),
-                         .bits = small_count(settings, "bits"),
-                         .group = small_count(settings, "group_size"),
-                         .codes = take(tensors, stem + ".weight"),
-                         .scales = take(tensors, stem + ".scales")};
-  if (module.mode == "affine") return affine(module, take(tensors, stem + ".biases"));
-  if (module.mode != "trellis") return float_mode(module);
-  const Json* code = find_member(settings, "trellis");
-  return trellis_weights(module, code != nullptr && code->is_object() ? *code : Json::object());
-}
+int small_count(const Json& value, std::string_view name) { return json_integer(value, name, 1, 1024); }
 
 void join_mlx(Tensors& tensors, const Json& settings) {
   for (const std::string& stem : stems(tensors, ".scales")) {
@@ -199,7 +168,7 @@ Shape fp8_block(const Json& settings) {
   }
   if (block == nullptr) return {};
   if (!block->is_array() || block->size() != 2) fail("an FP8 block must be two sizes, not {:.40}", json_text(*block));
-  return {small_count({{"rows", (*block)[0]}}, "rows"), small_count({{"columns", (*block)[1]}}, "columns")};
+  return {small_count((*block)[0], "rows"), small_count((*block)[1], "columns")};
 }
 
 void join_fp8(Tensors& tensors, const Json& settings) {
@@ -227,37 +196,28 @@ bool is_fp8(const Json& settings) {
          (method == "compressed-tensors" && (format == "float-quantized" || format == "naive-quantized"));
 }
 
-void replace(Checkpoint& checkpoint, const std::string& name, Tensor tensor) {
-  const auto found = checkpoint.tensors.find(name);
-  if (found == checkpoint.tensors.end()) fail("it is for another model: this one has no tensor {}", name);
-  if (found->second.shape != tensor.shape) {
-    fail("it is for another model: its {} has shape [{}], and not [{}]", name, joined(tensor.shape),
-         joined(found->second.shape));
-  }
-  tensor.name = name;
-  found->second = std::move(tensor);
-}
-
-// `stem` is such as "blk.3.ffn_gate_up".
-void replace_experts(Checkpoint& checkpoint, const std::string& stem, const std::map<int, Tensor>& experts) {
-  constexpr std::string_view kBoth = "gate_up";
-  const std::string name = stem + "_exps.weight";
-  const bool splits = stem.ends_with(kBoth) && !checkpoint.tensors.contains(name);
-  for (int half = 0; half < (splits ? 2 : 1); ++half) {
-    std::vector<Tensor> matrices;
-    for (const auto& [index, matrix] : experts) {
-      if (index != matrices.size()) fail("it lacks expert {} of {}", matrices.size(), stem);
-      std::vector<int64_t> rows(matrix.rows() / 2);
-      std::iota(rows.begin(), rows.end(), half * rows.size());
-      matrices.push_back(splits ? select_rows(matrix, rows) : matrix);
-    }
-    const std::string part =
-        formatted("{}{}_exps.weight", stem.substr(0, stem.size() - kBoth.size()), half ? "up" : "gate");
-    replace(checkpoint, splits ? part : name, stacked(name, matrices));
-  }
-}
-
 }  // namespace
+
+std::vector<std::string> stems(const Tensors& tensors, std::string_view suffix) {
+  std::vector<std::string> found;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with(suffix)) found.push_back(name.substr(0, name.size() - suffix.size()));
+  }
+  return found;
+}
+
+Tensor take_mlx(Tensors& tensors, const std::string& stem, const Json& settings) {
+  const Json mode = settings.value("mode", Json("affine"));
+  const MlxModule module{.mode = mode.is_string() ? mode.get<std::string>() : json_text(mode),
+                         .bits = small_count(settings.value("bits", Json()), "bits"),
+                         .group = small_count(settings.value("group_size", Json()), "group_size"),
+                         .codes = take(tensors, stem + ".weight"),
+                         .scales = take(tensors, stem + ".scales")};
+  if (module.mode == "affine") return affine(module, take(tensors, stem + ".biases"));
+  if (module.mode != "trellis") return float_mode(module);
+  const Json* code = find_member(settings, "trellis");
+  return trellis_weights(module, code != nullptr && code->is_object() ? *code : Json::object());
+}
 
 std::vector<uint8_t> row_bytes(const Tensor& tensor, int64_t row, int64_t size) {
   std::vector<uint8_t> bytes(size);
@@ -300,33 +260,6 @@ void join_packed_tensors(Checkpoint& checkpoint) {
     if (find_member(checkpoint.config, "text_config") != nullptr && checkpoint.config["text_config"].is_object())
       checkpoint.config["text_config"].erase(key);
   }
-}
-
-void apply_overlay(Checkpoint& checkpoint, const std::filesystem::path& overlay) {
-  Tensors tensors = read_safetensors(overlay);
-  std::map<std::string, std::string> metadata = read_safetensors_metadata(overlay);
-  within("the overlay " + overlay.string(), [&] {
-    if (checkpoint.format != Checkpoint::Format::kGguf) fail("it needs a GGUF under it");
-    if (metadata["format"] != "mlx-affine-dwq-v1")
-      fail("its format is '{}', not mlx-affine-dwq-v1", metadata["format"]);
-    Json settings = {{"bits", 4U}, {"group_size", 32U}};
-    for (auto& [key, value] : settings.items()) {
-      if (metadata.contains(key)) value = parse_json(metadata[key], key);
-    }
-    std::map<std::string, std::map<int, Tensor>> stacks;
-    for (const std::string& stem : stems(tensors, ".scales")) {
-      const Tensor matrix = within(stem, [&] { return take_mlx(tensors, stem, settings); });
-      const size_t dot = stem.rfind('.');
-      int expert = 0;
-      if (const char* end = stem.data() + stem.size(); std::from_chars(&stem[dot + 1], end, expert).ptr == end) {
-        stacks[stem.substr(0, dot)][expert] = matrix;
-      } else {
-        replace(checkpoint, stem + ".weight", matrix);
-      }
-    }
-    if (!tensors.empty()) fail("its tensor {} is part of no triple", tensors.begin()->first);
-    for (const auto& [stem, experts] : stacks) replace_experts(checkpoint, stem, experts);
-  });
 }
 
 }  // namespace ingot

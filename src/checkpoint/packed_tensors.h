@@ -7,12 +7,18 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/stored_tensors.h"
 
 namespace ingot {
 
 // Joins what the config's `quantization` or `quantization_config` describes, and removes those keys. Methods that it
 // does not know keep theirs, and the model's document refuses them.
 void join_packed_tensors(Checkpoint& checkpoint);
+
+// What comes before `suffix` in the names that end with it.
+std::vector<std::string> stems(const Tensors& tensors, std::string_view suffix);
+// Removes the codes, scales and biases of one of MLX's modules, and joins them as `settings` says.
+Tensor take_mlx(Tensors& tensors, const std::string& stem, const Json& settings);
 
 // Replaces matrices of a GGUF by the trained MLX triples of a DWQ overlay.
 void apply_overlay(Checkpoint& checkpoint, const std::filesystem::path& overlay);

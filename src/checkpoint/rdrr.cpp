@@ -28,9 +28,8 @@ const Json& member(const Json& object, std::initializer_list<std::string_view> k
   fail("{} is missing", *keys.begin());
 }
 
-int64_t count_of(const Json& value) {
-  if (!value.is_number_unsigned() || value > int64_t{1} << 48) fail("{:.40} is not a count", json_text(value));
-  return value;
+int64_t count_of(const Json& object, std::initializer_list<std::string_view> keys) {
+  return json_integer(member(object, keys), *keys.begin());
 }
 
 std::string file_name(const Json& value) {
@@ -43,10 +42,10 @@ Shards open_shards(const fs::path& folder, const Json& manifest) {
   const Json& listed = member(manifest, {"shards"});
   Shards shards;
   for (const Json& entry : listed) {
-    if (entry.value("index", shards.size()) != shards.size()) fail("shard {} is out of order", shards.size());
+    if (entry.value("index", Json(shards.size())) != shards.size()) fail("shard {} is out of order", shards.size());
     const File& file =
         *shards.emplace_back(open_model_file(folder / file_name(member(entry, {"filename", "fileName"}))));
-    if (const int64_t size = count_of(member(entry, {"size"})); size != file.size()) {
+    if (const int64_t size = count_of(entry, {"size"}); size != file.size()) {
       fail("{} has {} bytes, and not {}", file.path().string(), file.size(), size);
     }
   }
@@ -69,8 +68,8 @@ class Spans {
  public:
   Spans(const Shards& shards, const Json& entry) {
     for (const Json& span : find_member(entry, "spans") != nullptr ? entry["spans"] : Json::array({entry})) {
-      const int64_t index = count_of(member(span, {"shardIndex", "shard"}));
-      const int64_t offset = count_of(member(span, {"offset"})), size = count_of(member(span, {"size"}));
+      const int64_t index = count_of(span, {"shardIndex", "shard"});
+      const int64_t offset = count_of(span, {"offset"}), size = count_of(span, {"size"});
       if (index >= shards.size() || offset + size > shards[index]->size()) fail("it runs past shard {}", index);
       spans_.push_back({shards[index], offset, size});
       size_ += size;
@@ -162,7 +161,7 @@ Tensor read_tensor(const std::string& name, const Json& entry, const Shards& sha
   if (find_member(entry, "sourceTransform") != nullptr) fail("a sourceTransform is not supported");
   const Spans spans(shards, entry);
   Shape shape;
-  for (const Json& size : member(entry, {"shape"})) shape.push_back(count_of(size));
+  for (const Json& size : member(entry, {"shape"})) shape.push_back(json_integer(size, "a dimension"));
   if (shape.size() > kMaxTensorDimensions) fail("it has {} dimensions", shape.size());
   const bool is_matrix = StoredTensor{name, {"", 1, 1}, {shape.begin(), shape.end()}}.bytes() > 0 && shape.size() > 1;
   const std::string type = member(entry, {"dtype"});

@@ -4,8 +4,8 @@
 #include "api/benchmark.h"
 #include "api/image_encoder.h"
 #include "api/prompts.h"
+#include "api/reading.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/stopwatch.h"
@@ -106,15 +106,9 @@ class BenchCommand final : public Command {
 
  private:
   void replay(const ModelOptions& options) const {
-    const Json script = parse_json(read_text_file(*replay_), *replay_);
+    const Json script = read_json_file(*replay_);
     const auto ids = [&](std::string_view key) {
-      const Json* list = find_member(script, key);
-      const auto is_id = [](const Json& id) {
-        return id.is_number_unsigned() && id <= std::numeric_limits<Token>::max();
-      };
-      if (list == nullptr || !list->is_array() || !std::ranges::all_of(*list, is_id))
-        fail("{}: {} must be a list of token ids", *replay_, key);
-      return list->get<std::vector<Token>>();
+      return within(*replay_, [&] { return read_tokens(Fields(script).required(key), key); });
     };
     const std::vector<Token> prompt = ids("prompt"), answer = ids("answer");
     require_between("--repeats", workload_.repeats, 1, 1000);

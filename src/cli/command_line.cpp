@@ -1,6 +1,5 @@
 #include "cli/command_line.h"
 
-#include <charconv>
 #include <cstdio>
 #include <new>
 #include <type_traits>
@@ -8,6 +7,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace ingot::cli {
 namespace {
@@ -34,8 +34,9 @@ bool store(const std::string& word, std::string& target) {
 template <typename Number>
   requires std::is_arithmetic_v<Number>
 bool store(const std::string& word, Number& target) {
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), target);
-  return error == std::errc() && end == word.data() + word.size();
+  const std::optional<Number> number = parse_number<Number>(word);
+  if (number) target = *number;
+  return number.has_value();
 }
 
 bool store(const std::string& word, std::vector<std::string>& target) { return store(word, target.emplace_back()); }

@@ -5,8 +5,8 @@
 
 #include "api/embeddings.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/model_arguments.h"
 
@@ -33,7 +33,7 @@ class TextsCommand : public Command {
   Model open_model() {
     if (texts_.empty() != file_.has_value()) fail("give the texts either as arguments or with --file");
     if (prompt_ && prompt_name_) fail("give --prompt or --prompt-name, not both");
-    if (file_) read_lines(read_text_file(*file_));
+    if (file_) read_lines(read_prose_file(*file_));
     ModelOptions options = model_arguments_.options();
     options.engine.idle_histories = 2;
     Model model(model_arguments_.name(), options);
@@ -48,9 +48,7 @@ class TextsCommand : public Command {
  private:
   void read_lines(std::string_view text) {
     if (text.ends_with('\n')) text.remove_suffix(1);
-    for (const auto line : std::views::split(text, '\n')) {
-      if (texts_.emplace_back(line.begin(), line.end()).ends_with('\r')) texts_.back().pop_back();
-    }
+    for (const auto line : std::views::split(text, '\n')) texts_.emplace_back(line.begin(), line.end());
   }
 
   ModelArguments model_arguments_;

@@ -1,9 +1,9 @@
 // `ingot logits`: the logits at every position of some token ids, as a NumPy file.
-#include <charconv>
 
 #include "api/prompts.h"
 #include "base/error.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/model_arguments.h"
 
@@ -16,8 +16,9 @@ std::vector<Token> parse_tokens(std::string_view text) {
   std::vector<Token> tokens;
   for (size_t at = 0; (at = text.find_first_not_of(kSeparators, at)) != std::string_view::npos;) {
     const std::string_view word = text.substr(at, text.find_first_of(kSeparators, at) - at);
-    const auto [end, error] = std::from_chars(word.begin(), word.end(), tokens.emplace_back());
-    if (error != std::errc() || end != word.end()) fail("--tokens takes ids such as 1,2,3, and '{}' is none", word);
+    const std::optional<Token> token = parse_number<Token>(word);
+    if (!token) fail("--tokens takes ids such as 1,2,3, and '{}' is none", word);
+    tokens.push_back(*token);
     at += word.size();
   }
   return tokens;

@@ -1,10 +1,10 @@
 #include "cli/model_arguments.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "api/settings.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/progress_bar.h"
 
 namespace ingot::cli {
@@ -14,11 +14,9 @@ namespace {
 AdapterOption parse_adapter(std::string text) {
   AdapterOption option;
   if (const size_t colon = text.rfind(':'); colon != std::string::npos && !std::filesystem::exists(text)) {
-    float scale = 0;
-    const auto [end, error] = std::from_chars(text.data() + colon + 1, text.data() + text.size(), scale);
-    if (error == std::errc() && end == text.data() + text.size()) {
-      require_between("an adapter's scale", scale, -1000, 1000);
-      option.scale = scale;
+    if (const std::optional<float> scale = parse_number<float>(text.substr(colon + 1))) {
+      require_between("an adapter's scale", *scale, -1000, 1000);
+      option.scale = *scale;
       text.resize(colon);
     }
   }

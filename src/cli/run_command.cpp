@@ -7,13 +7,12 @@
 #include "api/conversation.h"
 #include "api/prompts.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/model_arguments.h"
 #include "cli/sampling_arguments.h"
 #include "cli/terminal.h"
-#include "text/tokenizer/normalizers.h"
 
 namespace ingot::cli {
 namespace {
@@ -63,7 +62,7 @@ class RunCommand final : public Command {
 
   void run() override {
     if (prompt_ && file_) fail("give --prompt or --file, not both");
-    if (file_) prompt_ = tokenizer::replaced(read_text_file(*file_), "\r\n", "\n");
+    if (file_) prompt_ = read_prose_file(*file_);
     images_ = read_image_files(image_paths_);
     ModelOptions options = model_arguments_.options();
     options.engine.idle_histories = 2;  // the last turn, and a snapshot of it

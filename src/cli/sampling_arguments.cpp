@@ -1,28 +1,22 @@
 #include "cli/sampling_arguments.h"
 
-#include <charconv>
 #include <random>
 
 #include "api/sampling_defaults.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace ingot::cli {
 namespace {
 
-template <typename Number>
-bool parse_whole(std::string_view text, Number& number) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end();
-}
-
 std::pair<Token, float> parse_bias(std::string_view text) {
-  std::pair<Token, float> bias;
   const size_t sign = text.find('=');
-  if (sign == std::string_view::npos || !parse_whole(text.substr(0, sign), bias.first) ||
-      !parse_whole(text.substr(sign + 1), bias.second)) {
+  const std::optional<Token> token = parse_number<Token>(text.substr(0, sign));
+  const std::optional<float> amount = parse_number<float>(text.substr(sign + 1));
+  if (sign == std::string_view::npos || !token || !amount) {
     fail("--logit-bias takes a token id and an amount, such as 42=-inf or 42=1.5, not '{}'", text);
   }
-  return bias;
+  return {*token, *amount};
 }
 
 }  // namespace

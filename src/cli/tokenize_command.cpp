@@ -1,6 +1,7 @@
 // `ingot tokenize`: text to token ids, and back.
 #include <charconv>
 
+#include "api/reading.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "checkpoint/model_path.h"
@@ -10,16 +11,6 @@
 
 namespace ingot::cli {
 namespace {
-
-std::vector<Token> tokens_of(const Json& ids) {
-  if (!ids.is_array()) fail("expected an array of token ids, not {:.60}", json_text(ids));
-  std::vector<Token> tokens;
-  for (const Json& id : ids) {
-    if (!id.is_number_unsigned() || id.get<uint64_t>() > INT32_MAX) fail("{:.60} is not a token id", json_text(id));
-    tokens.push_back(id.get<Token>());
-  }
-  return tokens;
-}
 
 // As JSON. Going through a Json array would take a tenth of the command's time.
 std::string array_text(std::span<const Token> tokens) {
@@ -64,7 +55,7 @@ class Tokenize final : public Command {
 
  private:
   Json convert(const Tokenizer& tokenizer, const Json& input) const {
-    if (decode_) return tokenizer.decode(tokens_of(input), {.keep_control = !plain_});
+    if (decode_) return tokenizer.decode(read_tokens(input, "the input"), {.keep_control = !plain_});
     if (!input.is_string()) fail("expected a string, not {:.60}", json_text(input));
     return encode(tokenizer, input.get_ref<const std::string&>());
   }

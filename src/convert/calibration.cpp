@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "convert/encoding/weighting.h"
+#include "engine/pending_request.h"
 #include "graph/fusion.h"
 
 namespace ingot {
@@ -48,38 +49,6 @@ int depth_band(int layer, int layers) {
   return layer <= 0 ? layer : layer == layers - 1 ? 5 : 1 + (layer - 1) * 4 / (layers - 2);
 }
 
-double bits_of(const StorageType& type) { return 8.0 * type.block_bytes / type.block_values; }
-
-// llama.cpp cannot read the trellis, so it serves only where GGML's types are all wider than the budget.
-std::vector<const StorageType*> types_for(const Matrix& matrix, double bits) {
-  if (matrix.type != nullptr) return {matrix.type};
-  std::vector<const StorageType*> types;
-  for (const StorageType* type : encoding::writable_types()) {
-    if (matrix.columns % type->block_values == 0 && (type->codec || type == &kF16)) types.push_back(type);
-  }
-  const auto is_trellis = [](const StorageType* type) { return encoding::is_trellis(*type); };
-  if (bits_of(**std::ranges::find_if_not(types, is_trellis)) < bits) std::erase_if(types, is_trellis);
-  return types;
-}
-
-// What each type loses on some rows, beside what `unit` does.
-std::vector<double> relative_losses(const Graph& graph, const Matrix& matrix, std::span<const StorageType* const> types,
-                                    const StorageType& unit) {
-  if (types.size() == 1) return {0};
-  const Tensor& tensor = graph.weights[matrix.parts.back()];
-  std::vector<int64_t> rows(std::min<int64_t>(16, tensor.rows()));
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = (2 * i + 1) * tensor.rows() / (2 * rows.size());
-  const Tensor chosen = select_rows(tensor, rows),
-               sample = tensor_from_floats(tensor.name, chosen.shape, chosen.floats());
-  const auto loss = [&](const StorageType& type) {
-    return encoding::encoding_loss(sample, type, matrix.weighting.get());
-  };
-  const double usual = loss(unit);
-  std::vector<double> losses;
-  for (const StorageType* type : types) losses.push_back(type->codec && usual > 0 ? loss(*type) / usual : 0);
-  return losses;
-}
-
 }  // namespace
 
 Calibration::Calibration(const Blueprint& blueprint, const Checkpoint& checkpoint,
@@ -107,15 +76,15 @@ Windows Calibration::own_text(const Checkpoint& checkpoint) const {
   const Token first = has_tokenizer(checkpoint) ? Tokenizer(checkpoint).bos().value_or(0) : 0;
   const int length = std::min(kProbeTokens, *options_.context);
   Windows windows(kOwnTexts, {first});
-  std::vector<std::function<bool()>> steps;
+  std::vector<PendingRequest> requests;
   for (std::vector<Token>& window : windows) {
     Request request{.prompt = window, .max_tokens = length - 1};
-    request.sampling.draw = {.temperature = 1, .seed = steps.size()};
+    request.sampling.draw = {.temperature = 1, .seed = requests.size()};
     request.on_token = [&window](Token token) { return window.push_back(token), true; };
-    steps.push_back(start(*engine, std::move(request)));
+    requests.emplace_back(*engine, std::move(request));
   }
-  for (const auto& step : steps) {
-    while (step()) report("Writing a text to calibrate on", windows.back().size(), length + 1);
+  for (const PendingRequest& request : requests) {
+    while (request.step()) report("Writing a text to calibrate on", windows.back().size(), length + 1);
   }
   report("Writing a text to calibrate on", 1, 1);
   return windows;
@@ -129,7 +98,7 @@ void Calibration::run(Graph graph, std::span<const std::vector<Token>> windows, 
     Request request{.prompt = window, .max_tokens = 0};
     request.on_output = on_output;
     request.first_output = 0;
-    for (const auto step = start(*engine, std::move(request)); step();) continue;
+    PendingRequest(*engine, std::move(request)).finish();
   }
 }
 
@@ -217,44 +186,6 @@ std::vector<double> Calibration::measure_harm(const std::vector<Matrix>& matrice
     for (const size_t i : members) harm[i] *= factor;
   }
   return harm;
-}
-
-Budget::Budget(double bits, const std::vector<Matrix>& matrices) {
-  int64_t weights = 0, narrowest = 0;
-  for (const Matrix& matrix : matrices) {
-    narrowest += matrix.bytes(*options_.emplace_back(types_for(matrix, bits)).front());
-    weights += matrix.rows * matrix.columns;
-  }
-  spare_bytes_ = static_cast<int64_t>(bits * weights / 8) - narrowest;
-  if (spare_bytes_ < 0) {
-    fail("{} bits a weight are too few: the narrowest types for this model take {:.3f}", bits,
-         8.0 * narrowest / weights);
-  }
-}
-
-// Again and again, takes the widening that removes the most harm for each byte, and still fits.
-void Budget::spend(const Calibration& calibration, std::vector<Matrix>& matrices) const {
-  const std::vector<double> harm = calibration.measure_harm(matrices, kQ4_0);
-  std::vector<std::vector<double>> losses(matrices.size());
-  ThreadPool(calibration.threads()).run(matrices.size(), [&](int i, int /*thread*/) {
-    losses[i] = relative_losses(calibration.graph(), matrices[i], options_[i], kQ4_0);
-  });
-  std::vector<size_t> chosen(matrices.size());
-  for (int64_t spare = spare_bytes_;;) {
-    std::tuple<double, size_t, size_t, int64_t> best{};
-    for (size_t i = 0; i < matrices.size(); ++i) {
-      for (size_t option = chosen[i] + 1; option < options_[i].size(); ++option) {
-        const int64_t cost = matrices[i].bytes(*options_[i][option]) - matrices[i].bytes(*options_[i][chosen[i]]);
-        const double gain = harm[i] * (losses[i][chosen[i]] - losses[i][option]) / (cost + 1);
-        if (cost <= spare && gain > std::get<0>(best)) best = {gain, i, option, cost};
-      }
-    }
-    const auto [gain, i, option, cost] = best;
-    if (gain == 0) break;
-    chosen[i] = option;
-    spare -= cost;
-  }
-  for (size_t i = 0; i < matrices.size(); ++i) matrices[i].type = options_[i][chosen[i]];
 }
 
 }  // namespace ingot

@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "text/tokenizer/normalizers.h"
+#include "base/text.h"
+#include "engine/pending_request.h"
 
 namespace ingot {
 namespace {
@@ -23,30 +23,32 @@ ptrdiff_t likeliest(std::span<const float> logits) { return std::ranges::max_ele
 // Some of a window's outputs, as they arrive. The last token is only predicted, so it is not fed.
 class Outputs {
  public:
-  Outputs(Engine& engine, const std::vector<Token>& window) {
-    Request request{.prompt = {window.begin(), window.end() - 1}, .max_tokens = 0, .first_output = 0};
-    request.on_output = [this](int, std::span<const float> logits) {
-      ready_.emplace_back(logits.begin(), logits.end());
-    };
-    step_ = start(engine, std::move(request));
-  }
+  Outputs(Engine& engine, const std::vector<Token>& window) : request_(engine, request_for(window)) {}
 
   std::vector<float> take() {
-    while (ready_.empty()) step_();
+    while (ready_.empty()) request_.step();
     std::vector<float> logits = std::move(ready_.front());
     ready_.pop_front();
     return logits;
   }
 
  private:
+  Request request_for(const std::vector<Token>& window) {
+    Request request{.prompt = {window.begin(), window.end() - 1}, .max_tokens = 0, .first_output = 0};
+    request.on_output = [this](int, std::span<const float> logits) {
+      ready_.emplace_back(logits.begin(), logits.end());
+    };
+    return request;
+  }
+
   std::deque<std::vector<float>> ready_;
-  std::function<bool()> step_;
+  PendingRequest request_;
 };
 
 }  // namespace
 
 Windows read_windows(const Tokenizer& tokenizer, const std::filesystem::path& path, int length) {
-  const std::string text = ingot::tokenizer::replaced(read_text_file(path), "\r\n", "\n");
+  const std::string text = read_prose_file(path);
   const auto encode = [&] { return tokenizer.encode(text, {.add_special = false}); };
   const std::vector<Token> tokens = within(path.string(), encode), around = tokenizer.encode("");
   const size_t lead = !around.empty() && around[0] == tokenizer.bos() ? 1 : 0;
@@ -57,17 +59,6 @@ Windows read_windows(const Tokenizer& tokenizer, const std::filesystem::path& pa
   }
   if (windows.empty()) fail("{} and the context must have room for at least two tokens", path.string());
   return windows;
-}
-
-std::function<bool()> start(Engine& engine, Request request) {
-  const auto outcome = std::make_shared<std::optional<Outcome>>();
-  request.on_end = [outcome](const Outcome& ended) { *outcome = ended; };
-  engine.add(std::move(request));
-  return [&engine, outcome] {
-    if (!*outcome) engine.step();
-    if (*outcome && (*outcome)->error) std::rethrow_exception((*outcome)->error);
-    return !*outcome;
-  };
 }
 
 double kl_divergence(std::span<const float> reference, std::span<const float> logits) {

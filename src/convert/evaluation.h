@@ -29,7 +29,4 @@ Evaluation evaluate(Engine& engine, Engine* reference, const Windows& windows, c
 // Of the distribution of `logits` from that of `reference`, in nats.
 double kl_divergence(std::span<const float> reference, std::span<const float> logits);
 
-// Adds a request. The result steps the engine once, says whether the request goes on, and throws if it has failed.
-std::function<bool()> start(Engine& engine, Request request);
-
 }  // namespace ingot

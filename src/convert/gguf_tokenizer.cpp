@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "text/chat/chat_template.h"
+#include "text/tokenizer/byte_spellings.h"
 #include "text/tokenizer/gguf_families.h"
 #include "text/tokenizer/pipeline.h"
 #include "text/tokenizer/sources.h"
@@ -81,10 +82,8 @@ class KeyWriter {
 
   TokenKind kind_of(Token token) const {
     const TokenKind kind = vocabulary_.kind(token);
-    const std::string_view spelling = vocabulary_.spelling(token);
     if (kind == TokenKind::kNormal && description_.added_tokens.contains(token)) return TokenKind::kUserDefined;
-    const bool is_byte = spelling.size() == 6 && spelling.starts_with("<0x") && spelling.ends_with('>');
-    if (description_.decoding.byte_tokens && is_byte) return TokenKind::kByte;
+    if (description_.decoding.byte_tokens && from_byte_token(vocabulary_.spelling(token))) return TokenKind::kByte;
     return kind == TokenKind::kMarker ? TokenKind::kUserDefined : kind;
   }
 

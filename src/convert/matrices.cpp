@@ -9,7 +9,8 @@
 
 #include "backend/devices.h"
 #include "base/error.h"
-#include "convert/calibration.h"
+#include "base/text.h"
+#include "convert/budget.h"
 
 namespace ingot {
 namespace {
@@ -29,12 +30,8 @@ constexpr Mix kMixes[] = {
     {"trellis2", "TRELLIS2", "Q4_K"},
 };
 
-bool equal_in_any_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
-}
-
 const Mix* find_mix(std::string_view name) {
-  const auto* found = std::ranges::find_if(kMixes, [&](const Mix& mix) { return equal_in_any_case(mix.name, name); });
+  const auto* found = std::ranges::find(kMixes, lower_case(name), &Mix::name);
   return found == std::end(kMixes) ? nullptr : found;
 }
 
@@ -42,7 +39,7 @@ const Mix* find_mix(std::string_view name) {
 double bits_of(std::string_view type) {
   double bits = 0;
   const char* unit = std::from_chars(type.begin(), type.end(), bits).ptr;
-  if (unit == type.begin() || !equal_in_any_case({unit, type.end()}, "bpw")) {
+  if (unit == type.begin() || lower_case({unit, type.end()}) != "bpw") {
     fail("there is no type '{}': choose from {}, or give a budget such as 4.0bpw", type,
          joined(kMixes | std::views::transform(&Mix::name)));
   }
@@ -53,7 +50,7 @@ double bits_of(std::string_view type) {
 std::pair<std::string, const StorageType*> parse_override(const std::string& text) {
   const size_t sign = text.rfind('=');
   for (const StorageType* type : encoding::writable_types()) {
-    if (sign != std::string::npos && equal_in_any_case(type->name, text.substr(sign + 1)))
+    if (sign != std::string::npos && lower_case(type->name) == lower_case(text.substr(sign + 1)))
       return {text.substr(0, sign), type};
   }
   fail("an override is PATTERN=TYPE, with a type among {}, and not '{}'",

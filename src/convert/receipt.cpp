@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/folder.h"
 #include "base/sha256.h"
 #include "base/thread_pool.h"
 #include "checkpoint/gguf_names.h"
@@ -37,12 +38,14 @@ Json entry_of(const FilePart& part, Json entry = Json::object()) {
   return entry;
 }
 
+int64_t count_at(const Json& object, const char* key) { return json_integer(object.at(key), key); }
+
 std::vector<FilePart> parts_of(const Json& receipt) {
   std::vector<FilePart> parts;
   for (const std::string list : {"header", "tensors"}) {
     for (const Json& entry : receipt.at(list)) {
       const std::string name = (list == "header" ? "the " : "tensor ") + entry.at("name").get<std::string>();
-      parts.push_back({name, entry.at("offset"), entry.at("size"), entry.at("sha256")});
+      parts.push_back({name, count_at(entry, "offset"), count_at(entry, "size"), entry.at("sha256")});
     }
   }
   return parts;
@@ -56,8 +59,7 @@ void check_file(const File& file, std::vector<FilePart> parts, const FilePart& w
     std::vector<std::string> found(parts.size());
     ThreadPool(threads).run(parts.size(), [&](int i, int /*thread*/) {
       const FilePart& part = parts[i];
-      if (part.offset < 0 || part.size < 0 || part.size > file.size() - part.offset)
-        fail("{} lies outside it", part.name);
+      if (part.size > file.size() - part.offset) fail("{} lies outside it", part.name);
       found[i] = sha256(file, part.offset, part.size);
     });
     for (size_t i = 1; i < parts.size(); ++i) {
@@ -122,7 +124,7 @@ void read_ours(const std::string& text, const Json& receipt, Claims& claims) {
   check_chain(text, receipt);
   const Json& file = receipt.at("file");
   claims.parts = parts_of(receipt);
-  claims.wholes.push_back({.size = file.at("size"), .sha256 = file.at("sha256")});
+  claims.wholes.push_back({.size = count_at(file, "size"), .sha256 = file.at("sha256")});
   claims.checked = {.receipt = receipt, .digest = file.at("link"), .source_files = receipt.at("source").at("files")};
 }
 
@@ -140,7 +142,8 @@ void read_hf2q_receipt(const std::string& text, const Json& receipt, Claims& cla
   for (const auto& [name, hash] : large_files) lines += formatted("{}:{}\n", name, hash);
   if (!lines.empty() && receipt["source"].at("bundle_sha256") != sha256(lines))
     fail("source.bundle_sha256 does not match source.files");
-  claims.wholes.push_back({.size = receipt.at("output").at("size"), .sha256 = receipt.at("output").at("sha256")});
+  claims.wholes.push_back(
+      {.size = count_at(receipt.at("output"), "size"), .sha256 = receipt.at("output").at("sha256")});
 }
 
 void read_hf2q_lineage(const Json& receipt, Claims& claims) {
@@ -154,12 +157,12 @@ void read_hf2q_lineage(const Json& receipt, Claims& claims) {
   for (const Json& lineage : receipt.at("tensor_lineages")) {
     const Json& stored = lineage.at("stored");
     claims.parts.push_back({"tensor " + stored.at("tensor_name").get<std::string>(),
-                            stored.at("absolute_payload_offset"), stored.at("payload_bytes"),
+                            count_at(stored, "absolute_payload_offset"), count_at(stored, "payload_bytes"),
                             stored.at("payload_sha256")});
   }
   std::ranges::sort(claims.parts, {}, &FilePart::offset);
   const Json& container = receipt.at("gguf_container");
-  claims.wholes.push_back({.size = container.at("byte_len"), .sha256 = container.at("sha256")});
+  claims.wholes.push_back({.size = count_at(container, "byte_len"), .sha256 = container.at("sha256")});
 }
 
 }  // namespace
@@ -179,14 +182,13 @@ std::vector<fs::path> source_files(const Checkpoint& checkpoint) {
     while (files.size() < shard->count) files.push_back(checkpoint.path.parent_path() / shard->of_shard(files.size()));
     return files;
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoint.path)) {
-    const std::string name = entry.path().filename().string(), type = entry.path().extension().string();
+  for (const fs::path& file : list_folder(checkpoint.path)) {
+    const std::string name = file.filename().string(), type = file.extension().string();
     const bool is_read =
         type == ".safetensors" || type == ".json" || type == ".jinja" || type == ".model" || name.starts_with("shard_");
-    if (is_read && entry.is_regular_file() && !name.starts_with('.') && !name.ends_with(".receipt.json"))
-      files.push_back(entry);
+    if (is_read && is_regular_file(file) && !name.starts_with('.') && !name.ends_with(".receipt.json"))
+      files.push_back(file);
   }
-  std::ranges::sort(files);
   return files;
 }
 

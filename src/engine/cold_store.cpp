@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/output_file.h"
 #include "base/sha256.h"
 
@@ -93,8 +94,7 @@ void ColdStore::keep(const Key& key, Time time, bool in_memory, const std::funct
   if (!missing || entry.block->size() > options_.disk_bytes) return;
   lock.lock();
   changed_.wait(lock, [&] { return queue_.empty() || queued_bytes_ + entry.block->size() <= options_.queue_bytes; });
-  queued_bytes_ += entry.block->size();
-  queue_.push_back(std::move(entry));
+  queued_bytes_ += queue_.emplace_back(std::move(entry)).block->size();
   changed_.notify_all();
 }
 
@@ -103,11 +103,12 @@ void ColdStore::remember(const Entry& entry) {
     const auto held = remembered_.extract(key);
     if (!held) return;
     remembered_bytes_ -= held.mapped().block->size();
-    by_time_.erase({held.mapped().time, held.key()});
+    by_time_.erase({held.mapped().time, std::move(held.key())});
   };
   forget(entry.key);
+  decltype(by_time_) place = {{entry.time, entry.key}};  // made first, so that a failure leaves the two in step
   remembered_.emplace(entry.key, entry);
-  by_time_.emplace(entry.time, entry.key);
+  by_time_.merge(place);
   remembered_bytes_ += entry.block->size();
   while (remembered_bytes_ > options_.memory_bytes) forget(by_time_.begin()->second);
 }
@@ -117,18 +118,26 @@ void ColdStore::write_queued() {
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
-    if (queue_.empty()) return trim_folder();
-    const Entry entry = queue_.front();
+    if (queue_.empty()) return attempt([&] { trim_folder(); });
+    const Entry& entry = queue_.front();
     lock.unlock();
-    write(entry);
+    attempt([&] { write(entry); });
     lock.lock();
-    queue_.pop_front();
     queued_bytes_ -= entry.block->size();
+    queue_.pop_front();
     changed_.notify_all();
   }
 }
 
-void ColdStore::write(const Entry& entry) try {
+void ColdStore::attempt(const std::function<void()>& work) try { work(); } catch (const std::exception& error) {
+  try {
+    if (const auto tell = std::exchange(options_.on_failure, nullptr))
+      tell(formatted("The cache will miss: {}", error.what()));
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): there is no memory even to say so
+  }
+}
+
+void ColdStore::write(const Entry& entry) {
   make_private_folder(options_.folder->parent_path());  // the user may have deleted it
   const std::string header = header_of(entry.key, *entry.block);
   OutputFile file(path_of(entry.key), 0600);
@@ -141,21 +150,18 @@ void ColdStore::write(const Entry& entry) try {
   if (untrimmed_bytes_ < options_.disk_bytes / 16) return;
   untrimmed_bytes_ = 0;
   trim_folder();
-} catch (const std::exception& error) {
-  if (const auto tell = std::exchange(options_.on_failure, nullptr))
-    tell(formatted("The cache will miss: {}", error.what()));
 }
 
 // The folder is its own index, so that processes can share it. What a killed one left half written ages like the rest.
 void ColdStore::trim_folder() const {
   std::vector<std::tuple<Time, int64_t, fs::path>> files;
   int64_t total = 0;
-  std::error_code error, gone;
-  for (fs::directory_iterator file(*options_.folder, error), end; !error && file != end; file.increment(error)) {
-    if (file->path().filename().string().find(".block") != kKeyDigits) continue;
-    const int64_t size = file->file_size(gone);
+  std::error_code gone;
+  for (const fs::path& file : list_folder(*options_.folder, gone)) {
+    if (file.filename().string().find(".block") != kKeyDigits) continue;
+    const int64_t size = fs::file_size(file, gone);
     if (gone) continue;
-    files.emplace_back(file->last_write_time(gone), size, file->path());
+    files.emplace_back(fs::last_write_time(file, gone), size, file);
     total += size;
   }
   std::ranges::sort(files);

@@ -55,6 +55,7 @@ class ColdStore {
   Block find_in_memory(const Key& key);
   void remember(const Entry& entry);
   void write_queued();
+  void attempt(const std::function<void()>& work);  // on the writer, whose failures are only misses
   void write(const Entry& entry);
   void trim_folder() const;
 

@@ -89,9 +89,10 @@ Engine::RequestId Engine::add(Request request) {
     for (int32_t index = 0; index <= last; ++index) request.positions.push_back({index});
   }
   const int first_output = request.on_output ? request.first_output.value_or(last) : last;
-  jobs_.push_back(
-      std::make_shared<Job>(Job{.id = ++last_id_, .request = std::move(request), .next_output = first_output}));
-  jobs_.back()->place_images();
+  const auto job =
+      std::make_shared<Job>(Job{.id = ++last_id_, .request = std::move(request), .next_output = first_output});
+  job->place_images();
+  jobs_.push_back(job);
   return last_id_;
 }
 
@@ -125,8 +126,11 @@ void Engine::step() {
     }
     histories_.tidy();
   } catch (...) {
-    for (const std::shared_ptr<Job>& job : std::deque(jobs_)) {
-      if (job->history != nullptr) end(*job, Outcome::Reason::kFailed, std::current_exception());
+    // This allocates nothing. If no job is running, the oldest could not begin, and would otherwise be tried for ever.
+    const RequestId oldest = running() == 0 && !jobs_.empty() ? jobs_.front()->id : 0;
+    for (size_t index = jobs_.size(); index-- > 0;) {
+      const std::shared_ptr<Job> job = jobs_[index];
+      if (job->history != nullptr || job->id == oldest) end(*job, Outcome::Reason::kFailed, std::current_exception());
     }
     histories_.forget_idle();
   }

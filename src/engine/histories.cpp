@@ -52,7 +52,7 @@ History* Histories::open(std::vector<Token> tokens, const Scope& scope, int reus
   if (parent != nullptr) touch(*parent);
   History& history = takes_over ? *parent : branch(parent, length, {}, scope);
   pages_.truncate(history.pages, length);
-  history = {history.sequence, scope, std::move(tokens), length, std::move(history.pages)};
+  history = {history.sequence, std::move(history.scope), std::move(tokens), length, std::move(history.pages)};
   history.snapshots = std::move(snapshots);
   return &history;
 }
@@ -61,9 +61,9 @@ History* Histories::open(std::vector<Token> tokens, const Scope& scope, int reus
 void Histories::thaw(std::span<const Token> tokens, const Scope& scope) {
   while (const int length = cold_->longest(tokens, scope, pages_, best_match(tokens, scope).length)) {
     History& history = branch(nullptr, 0, {tokens.begin(), tokens.begin() + length}, scope);
-    history.pages = pages_.empty_list(length);
     int sound = 0;
     try {
+      history.pages = pages_.empty_list(length);
       if (reserve(history, length)) {
         history.fed = length;
         sound = cold_->load(history);
@@ -96,11 +96,14 @@ std::vector<int> Histories::snapshot_points(std::span<const Token> prompt, const
 }
 
 History& Histories::branch(const History* parent, int length, std::vector<Token> tokens, const Scope& scope) {
-  PageList pages = parent != nullptr ? pages_.share(parent->pages, length) : pages_.empty_list();
-  pages_.slide(pages, length);
-  const int sequence = take_sequence();
-  if (limits_.recurrent && parent != nullptr) backend_->copy_states(parent->sequence, sequence);
-  return histories_.emplace_back(History{sequence, scope, std::move(tokens), length, std::move(pages)});
+  std::list<History> made(1);  // first, since a failure after the next line would lose pages
+  History& history = made.front() = {0, scope, std::move(tokens), length};
+  history.pages = parent != nullptr ? pages_.share(parent->pages, length) : pages_.empty_list();
+  pages_.slide(history.pages, length);
+  history.sequence = take_sequence();
+  if (limits_.recurrent && parent != nullptr) backend_->copy_states(parent->sequence, history.sequence);
+  histories_.splice(histories_.end(), made);
+  return history;
 }
 
 bool Histories::has_sequence() const {
@@ -196,7 +199,10 @@ void Histories::forget_idle() {
 bool Histories::evict_oldest_idle() {
   const auto oldest = std::ranges::find(histories_, false, &History::in_use);
   if (oldest == histories_.end()) return false;
-  if (cold_) cold_->save(*oldest, true);
+  try {
+    if (cold_) cold_->save(*oldest, true);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is then only a miss
+  }
   forget(*oldest);
   return true;
 }

@@ -5,6 +5,7 @@
 
 #include "backend/devices.h"
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "engine/cache_budget.h"
 #include "engine/cold_histories.h"
 #include "engine/memory_plan.h"
@@ -12,7 +13,6 @@
 namespace ingot {
 namespace {
 
-constexpr int kMaxThreads = 1024;
 constexpr int kMaxSequences = 1024;
 
 void check(const EngineOptions& options) {

@@ -1,6 +1,7 @@
 #include "engine/pages.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace ingot {
 namespace {
@@ -46,11 +47,12 @@ void Pages::grow(PageList& list, int end) {
     Table& table = tables_[index];
     while (list[index].size() < pages_for(end)) {
       if (table.free.empty()) {
-        table.free.push_back(table.holders.size());
+        table.free.reserve(std::bit_ceil(table.holders.size() + 1));  // so that freeing a page never allocates
         table.holders.push_back(0);
+        table.free.push_back(table.holders.size() - 1);
       }
-      table.holders[table.free.back()] = 1;
       list[index].push_back(table.free.back());
+      table.holders[table.free.back()] = 1;
       table.free.pop_back();
     }
   }
@@ -83,6 +85,8 @@ PageList Pages::share(const PageList& list, int length) {
   PageList shared = empty_list();
   for (size_t index = 0; index < tables_.size(); ++index) {
     shared[index].assign(list[index].begin(), list[index].begin() + length / kPageTokens);
+  }
+  for (size_t index = 0; index < tables_.size(); ++index) {
     for (const PageId page : shared[index]) {
       if (page != kNoPage) ++tables_[index].holders[page];
     }

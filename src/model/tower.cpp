@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/folder.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/gguf_names.h"
 #include "model/functions/functions.h"
@@ -144,8 +145,7 @@ std::optional<fs::path> find_tower(const Checkpoint& model) {
   for (const fs::path& folder : {own, is_below ? own.parent_path() : own}) {
     std::vector<std::string> names;
     std::error_code unreadable;
-    for (const auto& entry : fs::directory_iterator(folder, unreadable))
-      names.push_back(entry.path().filename().string());
+    for (const fs::path& file : list_folder(folder, unreadable)) names.push_back(file.filename().string());
     if (const auto name = projector_for(model.path.filename().string(), names)) return folder / *name;
   }
   return std::nullopt;

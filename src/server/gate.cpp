@@ -6,14 +6,10 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
+#include "base/text.h"
 
 namespace ingot::server {
 namespace {
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = std::tolower(static_cast<unsigned char>(letter));
-  return text;
-}
 
 bool is_loopback(const std::string& name) {
   in_addr address{};

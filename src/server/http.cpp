@@ -21,12 +21,15 @@ class ThreadForEach final : public httplib::TaskQueue {
     if (running_ == most_) return false;
     try {
       std::thread([this, serve = std::move(serve)] {
-        serve();
+        try {
+          serve();
+        } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): this client is lost, and no other
+        }
         const std::scoped_lock ending(mutex_);
         --running_;
         ended_.notify_all();
       }).detach();
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       return false;
     }
     ++running_;

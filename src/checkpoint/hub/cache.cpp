@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/output_file.h"
 #include "checkpoint/hub/settings.h"
@@ -27,8 +28,9 @@ void write_file(const fs::path& path, const std::string& text) {
 std::vector<fs::path> files_under(const fs::path& folder) {
   std::vector<fs::path> files;
   if (!fs::exists(folder)) return files;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_regular_file()) files.push_back(entry.path());
+  for (const fs::path& path : list_folder(folder)) {
+    if (is_regular_file(path)) files.push_back(path);
+    if (is_directory(symlink_status(path))) std::ranges::move(files_under(path), std::back_inserter(files));
   }
   return files;
 }
@@ -37,8 +39,9 @@ Listing parse_listing(const std::string& commit, const Json& tree) {
   if (tree.at("format_version") != 1) fail("the listing has another format");
   Listing listing{.commit = commit};
   for (const auto& [name, entry] : tree.at("files").get_ref<const Json::object_t&>()) {
-    listing.add(name,
-                {.size = entry.at("size"), .git_id = entry.at("blob_id"), .sha256 = entry.value("lfs_sha256", "")});
+    listing.add(name, {.size = json_integer(entry.at("size"), "size"),
+                       .git_id = entry.at("blob_id"),
+                       .sha256 = entry.value("lfs_sha256", "")});
   }
   return listing;
 }
@@ -53,8 +56,8 @@ CachedRepository::CachedRepository(std::string name) : name_(std::move(name)) {
 std::vector<CachedRepository> CachedRepository::all() {
   std::vector<CachedRepository> repositories;
   if (!fs::exists(cache_root())) return repositories;
-  for (const auto& entry : fs::directory_iterator(cache_root())) {
-    std::string name = entry.path().filename().string();
+  for (const fs::path& folder : list_folder(cache_root())) {
+    std::string name = folder.filename().string();
     if (!name.starts_with(kFolderPrefix)) continue;
     const size_t separator = name.erase(0, kFolderPrefix.size()).find("--");
     if (separator != std::string::npos) repositories.emplace_back(name.replace(separator, 2, "/"));
@@ -131,9 +134,9 @@ void CachedRepository::remove() const { fs::remove_all(folder_); }
 
 void CachedRepository::remove_files(const std::vector<std::string>& names) const {
   std::set<fs::path> unused;
-  for (const auto& revision : fs::directory_iterator(folder_ / "snapshots")) {
+  for (const fs::path& revision : list_folder(folder_ / "snapshots")) {
     for (const std::string& name : names) {
-      const fs::path path = revision.path() / name;
+      const fs::path path = revision / name;
       if (fs::is_symlink(path)) unused.insert(fs::read_symlink(path).filename());
       fs::remove(path);
     }

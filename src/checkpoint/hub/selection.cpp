@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "checkpoint/gguf_names.h"
 #include "checkpoint/hub/url.h"
 #include "checkpoint/safetensors.h"

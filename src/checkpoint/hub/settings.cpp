@@ -1,12 +1,12 @@
 #include "checkpoint/hub/settings.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <sstream>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 
 namespace ingot::hub {
 namespace {
@@ -78,8 +78,7 @@ bool offline() {
 
 int timeout_seconds() {
   const std::string text = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("30");
-  int seconds = 0;
-  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  const int seconds = parse_number<int>(trimmed(text)).value_or(0);
   if (seconds <= 0) fail("HF_HUB_DOWNLOAD_TIMEOUT must be a number of seconds, not {}", text);
   return seconds;
 }

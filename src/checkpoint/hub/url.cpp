@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace ingot::hub {
 
@@ -23,15 +23,13 @@ Url Url::parse(std::string_view text) {
   }
   url.port = url.secure ? 443 : 80;
   if (const size_t colon = authority.rfind(':'); colon != std::string_view::npos && !authority.ends_with(']')) {
-    const auto [end, error] = std::from_chars(authority.begin() + colon + 1, authority.end(), url.port);
-    if (end != authority.end() || error != std::errc() || url.port < 1 || url.port > 65535) {
-      fail("an address has a bad port");
-    }
+    url.port = parse_number<uint16_t>(authority.substr(colon + 1)).value_or(0);
+    if (url.port == 0) fail("an address has a bad port");
     authority = authority.substr(0, colon);
   }
   if (authority.starts_with('[') && authority.ends_with(']')) authority = authority.substr(1, authority.size() - 2);
   if (authority.empty()) fail("an address has no host");
-  url.host = lower_case(std::string(authority));
+  url.host = lower_case(authority);
   return url;
 }
 
@@ -56,11 +54,6 @@ std::string percent_encoded(std::string_view path) {
     encoded += plain ? std::string(1, c) : formatted("%{:02X}", c);
   }
   return encoded;
-}
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-  return text;
 }
 
 }  // namespace ingot::hub

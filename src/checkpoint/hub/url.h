@@ -22,7 +22,4 @@ struct Url {
 // Leaves slashes as they are.
 std::string percent_encoded(std::string_view path);
 
-// Of ASCII letters only.
-std::string lower_case(std::string text);
-
 }  // namespace ingot::hub

@@ -22,9 +22,14 @@ const Json& member(const Json& object, std::string_view key) {
   return value != nullptr ? *value : kAbsent;
 }
 
-// The order of members does not matter, nor does prose.
+// The order of members does not matter.
 bool are_equal(const Json& a, const Json& b) {
-  return nlohmann::json(without_prose(a)) == nlohmann::json(without_prose(b));
+  if (a.is_array() && b.is_array()) return std::equal(a.begin(), a.end(), b.begin(), b.end(), are_equal);
+  if (!a.is_object() || !b.is_object()) return a == b;
+  const auto is_in_b = [&](const auto& item) {
+    return b.contains(item.first) && are_equal(item.second, b[item.first]);
+  };
+  return a.size() == b.size() && std::ranges::all_of(a.get_ref<const Json::object_t&>(), is_in_b);
 }
 
 // These judge the embedded document, even when another is read in its place.
@@ -42,7 +47,7 @@ void check_embedded(const Json& metadata, const std::string& text, const fs::pat
   if (!architecture.is_string() || std::ranges::count(kArchitectures, architecture.get<std::string>()) == 0) {
     refuse(38, "a file with a document cannot have the architecture {}", shown(architecture));
   }
-  if (fs::exists(sidecar) && !are_equal(read_json_file(sidecar), document)) {
+  if (fs::exists(sidecar) && !are_equal(without_prose(read_json_file(sidecar)), without_prose(document))) {
     refuse(29, "{} differs from the document in the file", sidecar.string());
   }
 }

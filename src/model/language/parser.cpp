@@ -1,9 +1,9 @@
 // Recursive descent over the words of a document, with Python's precedences.
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "model/language/lexer.h"
 #include "model/language/syntax.h"
 
@@ -194,13 +194,11 @@ class Parser {
   }
 
   Syntax number() {
-    const std::string& text = next().text;
-    double value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size()) expected("a number");
+    const std::optional<double> value = parse_number<double>(next().text);
+    if (!value) expected("a number");
     ++at_;
     Syntax literal = make(Kind::kNumber);
-    literal.number = value;
+    literal.number = *value;
     return literal;
   }
 

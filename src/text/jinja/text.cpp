@@ -139,12 +139,11 @@ void append_part(MarkedText& out, const MarkedText& source, std::string_view par
   const size_t end = begin + part.size();
   const size_t start = out.text.size();
   append(out, part);
-  const auto first = std::ranges::upper_bound(source.untrusted, begin, {}, &MarkedText::Range::end);
-  auto range = first;
-  for (; range != source.untrusted.end() && range->begin < end; ++range) {
-    mark(out, start + std::max(range->begin, begin) - begin, start + std::min(range->end, end) - begin);
+  const std::span<const MarkedText::Range> ranges = ranges_between(source.untrusted, begin, end);
+  for (const MarkedText::Range& range : ranges) {
+    mark(out, start + std::max(range.begin, begin) - begin, start + std::min(range.end, end) - begin);
   }
-  spend_steps((range - first) / 4);
+  spend_steps(ranges.size() / 4);
 }
 
 MarkedText part_of(const MarkedText& source, std::string_view part) {

@@ -1,4 +1,5 @@
 // Reads tokenizer.json, the format of the `tokenizers` package. Its `truncation` and `padding` are left to the caller.
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -219,6 +220,8 @@ std::vector<InputPart> read_template(const JsonNode& step, string_view name, con
       parts.push_back({InputPart::Source::kToken, vocabulary.checked(token.as<int64_t>()), type_id});
     }
   }
+  if (std::ranges::count(parts, InputPart::Source::kFirstText, &InputPart::source) == 0 && name == "single")
+    fail("{} has no place for the text", step[name].path());
   return parts;
 }
 

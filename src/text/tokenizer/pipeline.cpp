@@ -65,11 +65,7 @@ void Pipeline::index_added_token(Token token, AddedToken options) {
 
 std::vector<Token> Pipeline::encode(std::string_view text, std::span<const MarkedText::Range> untrusted) const {
   require_utf8(text);
-  const auto is_trusted = [&](size_t begin, size_t end) {
-    auto range = std::ranges::upper_bound(untrusted, begin, {}, &MarkedText::Range::end);
-    while (range != untrusted.end() && range->begin == range->end && range->begin < end) ++range;
-    return range == untrusted.end() || range->begin >= end;
-  };
+  const auto is_trusted = [&](size_t begin, size_t end) { return is_trusted_between(untrusted, begin, end); };
   const Fragment input{.text = text, .starts_input = true};
   std::vector<Token> out;
   encode_around(raw_tokens_, text, is_trusted, out, [&](size_t start, size_t stop) {

@@ -122,7 +122,8 @@ TEST(Tokenizer, LaysOutPairsWithTheirTypes) {
   const EncodedPair roberta = pair_by(R"({"type": "RobertaProcessing", "cls": ["<s>", 1], "sep": ["</s>", 2]})");
   EXPECT_EQ(roberta.tokens, (Tokens{kBos, kA, kEos, kEos, kA, kA, kEos}));
   EXPECT_EQ(roberta.type_ids, Tokens(7, 0));
-  const EncodedPair reversed = pair_by(R"({"type": "TemplateProcessing", "single": [],
+  const EncodedPair reversed =
+      pair_by(R"({"type": "TemplateProcessing", "single": [{"Sequence": {"id": "A", "type_id": 0}}],
       "pair": [{"Sequence": {"id": "B", "type_id": 1}}, {"SpecialToken": {"id": "gap", "type_id": 2}},
                {"Sequence": {"id": "A", "type_id": 0}}], "special_tokens": {"gap": {"ids": [2, 1]}}})");
   EXPECT_EQ(reversed.tokens, (Tokens{kA, kA, kEos, kBos, kA}));
