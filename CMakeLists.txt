@@ -33,6 +33,7 @@ include(cmake/install.cmake)
 
 if(INGOT_TESTS)
   add_subdirectory(tests/unit)
+  include(cmake/tsan.cmake)
 endif()
 
 add_executable(masks EXCLUDE_FROM_ALL bench/masks.cpp)

@@ -12,7 +12,7 @@ PACKAGE = $(eval PACKAGE := $(call environment,package))$(PACKAGE)
 
 ninja = PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
 
-.PHONY: ingot tree package run test unit-tests pytest fuzz lint format lock clean
+.PHONY: ingot tree package run test unit-tests pytest fuzz tsan lint format lock clean
 
 ingot: build/build.ninja
 	@$(ninja) ingot
@@ -41,6 +41,13 @@ pytest: tree
 fuzz: ingot build/fuzz/build.ninja
 	@$(ninja) -C build/fuzz fuzz
 	PYTHONPATH=tests $(ORACLE)/bin/python tests/fuzz/run.py $(ARGS)
+
+tsan: export TSAN_OPTIONS = halt_on_error=1
+tsan: build/build.ninja
+	@$(ninja) ingot ingot_tsan unit_tests_tsan
+	build/bin/unit_tests_tsan --gtest_brief=1
+	PATH="$(ORACLE)/bin:$$PATH" INGOT_PROGRAM=$(CURDIR)/build/bin/ingot_tsan python -m pytest -q \
+	  $(or $(ARGS),tests/test_server_operation.py tests/test_server_protocols.py tests/test_server_images.py)
 
 lint: build/build.ninja
 	@$(ninja) --quiet build.ninja
