@@ -20,7 +20,8 @@ block()
 
   add_executable(ingot_tsan EXCLUDE_FROM_ALL $<TARGET_OBJECTS:checked_layers> $<TARGET_OBJECTS:ingot>)
   find_package(CLI11 REQUIRED)
-  target_link_libraries(ingot_tsan PRIVATE checked_layers CLI11::CLI11 ${libedit_LINK_LIBRARIES})
+  pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
+  target_link_libraries(ingot_tsan PRIVATE checked_layers CLI11::CLI11 PkgConfig::libedit)
 
   find_package(GTest REQUIRED)
   file(GLOB tests CONFIGURE_DEPENDS tests/unit/base/thread_pool_test.cpp tests/unit/engine/*.cpp tests/unit/support/*.cpp)

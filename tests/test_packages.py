@@ -15,6 +15,7 @@ from support.scripted_models import scripted_model
 from tokenizers import Tokenizer
 
 LICENSED = {"ingot", "openssl", "simdjson", "libhwy", "libutf8proc", "libedit", "cli11", "nlohmann_json", "cpp-httplib"}
+LICENSED |= {"wgpu-native", "libpng", "libjpeg-turbo", "pcre2-static"}
 
 
 def run(*command, **options):
