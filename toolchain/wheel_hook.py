@@ -18,7 +18,8 @@ class Hook(BuildHookInterface):  # type: ignore[misc]
         subprocess.run(["make", "tree"], cwd=self.root, env=visible, check=True)
 
         tree = Path(self.root, "build", "package")
-        for path in [tree / "bin" / "ingot", *tree.glob("lib/*.so.*")]:
+        libraries = (path for path in tree.glob("lib/*.so*") if not path.is_symlink())
+        for path in [tree / "bin" / "ingot", *libraries]:
             build_data["force_include"][str(path)] = f"ingot/{path.relative_to(tree)}"
         build_data["extra_metadata"][str(tree / "share" / "licenses")] = "licenses"
         build_data.update(pure_python=False, tag="py3-none-manylinux_2_28_x86_64")
