@@ -9,6 +9,12 @@ TOOLS = $(eval TOOLS := $(call environment,build))$(TOOLS)
 ORACLE = $(eval ORACLE := $(call environment,oracle))$(ORACLE)
 LINT = $(eval LINT := $(call environment,lint))$(LINT)
 PACKAGE = $(eval PACKAGE := $(call environment,package))$(PACKAGE)
+VULKAN = $(eval VULKAN := $(call environment,vulkan))$(VULKAN)
+
+# Tests run the WebGPU backend on lavapipe, and `make test LAVAPIPE=` on the machine's own GPU. It spends its time
+# compiling, which the last two settings shorten.
+LAVAPIPE = LD_LIBRARY_PATH="$(VULKAN)/lib" VK_DRIVER_FILES="$(VULKAN)/share/vulkan/icd.d/lvp_icd.x86_64.json" \
+  GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
 
 ninja = PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
 
@@ -33,10 +39,12 @@ test: unit-tests pytest
 
 unit-tests: build/build.ninja
 	@$(ninja) unit_tests
-	build/bin/unit_tests --gtest_brief=1 $(ARGS)
+	seq 0 $$(($(JOBS) - 1)) | $(LAVAPIPE) GTEST_TOTAL_SHARDS=$(JOBS) xargs -P 0 -I {} \
+	  env GTEST_SHARD_INDEX={} build/bin/unit_tests --gtest_brief=1 $(ARGS)
 
 pytest: tree
-	PATH="$(ORACLE)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile $(ARGS)
+	PATH="$(ORACLE)/bin:$$PATH" OMP_NUM_THREADS=1 INGOT_LAVAPIPE='$(LAVAPIPE)' \
+	  python -m pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile $(ARGS)
 
 fuzz: ingot build/fuzz/build.ninja
 	@$(ninja) -C build/fuzz fuzz

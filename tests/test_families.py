@@ -15,7 +15,8 @@ from support.seeded_models import TOKENS, byte_tokenizer, edit_config
 def test_every_position_matches_prefilled_and_token_by_token(case, device):
     folder, expected = saved_case(case)
     for chunk in (len(TOKENS), 1):
-        assert_same_logits(expected, ingot_logits(folder, TOKENS, device, "--kv", "f32", "--chunk", chunk))
+        actual = ingot_logits(folder, TOKENS, device, "--kv", "f32", "--chunk", chunk, quick=case == "qwen35")
+        assert_same_logits(expected, actual)
 
 
 @pytest.mark.parametrize("case", CASES)

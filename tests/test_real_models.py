@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 import torch
 from support.llama_cpp import quantize
-from support.logits import QUANTISED_KL, SIXTEEN_BIT_KL, assert_kl_within, ingot_logits, transformers_logits
+from support.logits import (
+    DEVICES,
+    GPUS,
+    QUANTISED_KL,
+    SIXTEEN_BIT_KL,
+    assert_kl_within,
+    ingot_logits,
+    transformers_logits,
+)
 from support.public_data import hub_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -29,9 +37,10 @@ def text_and_logits(name):
     return tokens, transformers_logits(load(name), tokens)
 
 
-@pytest.mark.parametrize(("device", "bound"), [("reference", 1e-7), ("cpu", SIXTEEN_BIT_KL), ("cuda", SIXTEEN_BIT_KL)])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", MODELS)
-def test_safetensors_match_transformers(name, device, bound):
+def test_safetensors_match_transformers(name, device):
+    bound = 1e-7 if device == "reference" else SIXTEEN_BIT_KL
     tokens, expected = text_and_logits(name)
     assert_kl_within(expected, ingot_logits(hub_model(name), tokens, device), bound)
 
@@ -71,7 +80,7 @@ def quantised(tmp_path_factory):
     return make
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
 @pytest.mark.parametrize("kind", ["q8_0", "q4_k_m"])
 @pytest.mark.parametrize("name", MODELS)
 def test_quantised_files_match_the_same_weights_as_f32(quantised, name, kind, device):

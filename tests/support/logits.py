@@ -1,6 +1,7 @@
 """Logits from Ingot and from Transformers, and how far apart two sets of them are."""
 
 import functools
+import os
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 
 from support.program import ingot, ingot_json
 
-DEVICES = ["reference", "cpu", "cuda"]
+GPUS = ["cuda", "webgpu"]
+DEVICES = ["reference", "cpu", *GPUS]
 # The mean KL divergence that a tuned backend may have from exact arithmetic on the same weights.
 QUANTISED_KL, SIXTEEN_BIT_KL = 0.003, 0.0005
 
@@ -19,13 +21,16 @@ def devices():
     return {device["name"]: device for device in ingot_json("devices", "--json")["devices"]}
 
 
-def require_device(name):
-    if not devices().get(name, {}).get("usable"):
+def require_device(name, quick=False):
+    """A software adapter takes seconds to compile a model's kernels, so usually it runs only the `quick` tests."""
+    if not devices()[name]["usable"]:
         pytest.skip(f"no {name} device")
+    if "in software" in devices()[name]["description"] and not quick and not os.environ.get("INGOT_SLOW_TESTS"):
+        pytest.skip("set INGOT_SLOW_TESTS=1 to run it on a software adapter")
 
 
-def ingot_logits(model, tokens, device, *options, **keywords):
-    require_device(device)
+def ingot_logits(model, tokens, device, *options, quick=False, **keywords):
+    require_device(device, quick)
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "logits.npy"
         ids = ",".join(map(str, tokens))

@@ -3,11 +3,14 @@
 import json
 import os
 import resource
+import shlex
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("INGOT_PROGRAM", ROOT / "build" / "bin" / "ingot"))
+# Only the commands that need it get lavapipe, since merely finding it takes time and memory.
+LAVAPIPE = dict(setting.split("=", 1) for setting in shlex.split(os.environ.get("INGOT_LAVAPIPE", "")))
 
 
 def cap():
@@ -18,7 +21,7 @@ def cap():
 
 def attempt(*arguments, env=None, stdin=None, timeout=600, **options):
     command = [PROGRAM, *map(str, arguments)]
-    environment = {**os.environ, **(env or {})}
+    environment = {**os.environ, **(LAVAPIPE if {"webgpu", "devices"} & set(command) else {}), **(env or {})}
     return subprocess.run(command, input=stdin or b"", capture_output=True, env=environment, timeout=timeout, **options)
 
 

@@ -1,11 +1,11 @@
 #include "backend/webgpu/native_adapter.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <sstream>
 #include <vector>
+
+#include <dlfcn.h>
 
 namespace ingot::webgpu {
 namespace {

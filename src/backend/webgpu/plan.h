@@ -88,9 +88,4 @@ void plan_op(Planner& planner, const DeltaRule& op);
 void plan_op(Planner& planner, const SelectiveScan& op);
 void plan_op(Planner& planner, const Recurrence& op);
 
-inline int tune(const char* name, int value) {  // TUNING
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : value;
-}
-
 }  // namespace ingot::webgpu

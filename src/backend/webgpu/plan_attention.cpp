@@ -23,13 +23,11 @@ class AttentionPlanner {
   AttentionPlanner(Planner& planner, Attention op, const GeneralAttention* general)
       : planner_(planner), op_(std::move(op)), general_(general) {
     // The threads never depend on the pass, since they fix the order of a row's sums.
-    while (threads_ >= 2 * std::max(value_quads_, kHeadThreads) && !fits(threads_, 1)) threads_ /= 2;
-    if (value_quads_ > threads_ || !fits(threads_, 1)) {
+    while (threads_ >= 2 * std::max(value_quads_, kHeadThreads) && !fits(threads_)) threads_ /= 2;
+    if (value_quads_ > threads_ || !fits(threads_)) {
       fail("attention heads with keys {} wide and values {} wide are too wide for this GPU: use --device cpu",
            slot_.key_width, slot_.value_width);
     }
-    const int wanted = generates_ ? divided_up(group_, 4) : planner_.device.software ? 1 : tune("FOURS", 4);
-    while (fours_ < std::min(wanted, 4) && fits(threads_, fours_ + 1)) ++fours_;
   }
 
   void plan() && {
@@ -42,10 +40,9 @@ class AttentionPlanner {
     const Place result =
         partial ? planner_.scratch(arena, int64_t{planner_.rows()} * op_.heads * parts, slot_.value_width + 2)
                 : planner_.output(0, arena);
-    // A token is stored by the workgroup that reads it, if no other does.
+    // If a token is the only one of its run, each workgroup that reads it stores it first, and all store the same bits.
     const bool has_keys = planner_.node().inputs.size() > 1;
-    const bool stores =
-        has_keys && generates_ && planner_.shape.runs == planner_.rows() && !mixes_ && group_ <= 4 * fours_;
+    const bool stores = has_keys && generates_ && planner_.shape.runs == planner_.rows() && !mixes_;
     for (const SlotId tier : tiers) {
       if (!has_keys || stores) break;
       Kernel kernel = cache_kernel("attention_store", kHeadThreads, arena, tier);
@@ -56,7 +53,7 @@ class AttentionPlanner {
     for (int part = 0; const SlotId tier : tiers) {
       Kernel kernel = attention_kernel(tier, stores, result);
       kernel.flag("PARTIAL", partial).argument("parts", parts);
-      const int64_t chunks = divided_up((generates_ ? 1 : kTileRows) * group_, 4 * fours_);
+      const int64_t chunks = divided_up((generates_ ? 1 : kTileRows) * group_, 4);
       for (int bank = 0; bank < banks(tier); ++bank, part += spans(tier))
         planner_.launch(on_bank(kernel, tier, bank).argument("first_part", part), planner_.shape.tiles,
                         slot_.heads * chunks, spans(tier));
@@ -67,12 +64,12 @@ class AttentionPlanner {
  private:
   int banks(SlotId tier) const { return planner_.program.pages[tier].banks(); }
   int stored_columns() const { return padded(format_.value_column + slot_.value_width, 8); }
-  int chances_at(int fours) const { return std::max(fours * format_.padded_key, 4 * value_quads_); }
-  int staged(int threads, int fours) const { return std::max(stored_columns(), chances_at(fours) + fours * threads); }
+  int chances_at() const { return std::max(format_.padded_key, 4 * value_quads_); }
+  int staged(int threads) const { return std::max(stored_columns(), chances_at() + threads); }
 
-  bool fits(int threads, int fours) const {
+  bool fits(int threads) const {
     const int reduction = planner_.device.subgroup_min > 0 ? threads / 4 : threads;
-    return (staged(threads, fours) + reduction + threads / 4) * kQuadBytes <= planner_.device.workgroup_bytes;
+    return (staged(threads) + reduction + threads / 4) * kQuadBytes <= planner_.device.workgroup_bytes;
   }
 
   int spans(SlotId tier) const {
@@ -122,18 +119,17 @@ class AttentionPlanner {
     planner_.prepare(kernel, "query", planner_.input(0), query_width_, op_.query);
     if (stores) add_storing(kernel);
     if (general_ != nullptr) add_general(kernel);
+    const int step = planner_.device.software ? 1 : 4;  // how many loads a thread has in flight
     const int key_quads = format_.padded_key / 4;
     return kernel.writes("output", result)
         .vector("sink_logit", op_.sink_logits, kNoSink)
         .flag("STORES", stores)
         .flag("GENERAL", general_ != nullptr)
         .constant("GROUP", group_)
-        .constant("FOURS", fours_)
-        .constant("STAGED", staged(threads_, fours_))
-        .constant("CHANCES", chances_at(fours_))
-        .constant("KEY_STEP", std::min(key_quads & -key_quads, planner_.device.software ? 2
-                                                               : fours_ == 1            ? 8
-                                                                                        : 4))
+        .constant("STAGED", staged(threads_))
+        .constant("CHANCES", chances_at())
+        .constant("KEY_STEP", std::min(key_quads & -key_quads, step))
+        .constant("VALUE_STEP", step)
         .constant("VALUE_COLUMN", format_.value_column)
         .constant("VALUE_QUADS", value_quads_)
         .constant("SLICES", std::min<int>(threads_ / 8, std::bit_floor<unsigned>(threads_ / value_quads_)))
@@ -165,6 +161,7 @@ class AttentionPlanner {
                         .vector("sink_logit", op_.sink_logits, kNoSink)
                         .constant("HEADS", op_.heads)
                         .constant("STAGED", slot_.value_width)
+                        .constant("STEP", planner_.device.software ? 1 : 8)
                         .argument("parts", parts),
                     op_.heads, planner_.rows());
   }
@@ -183,7 +180,6 @@ class AttentionPlanner {
   int group_ = op_.heads / slot_.heads;
   int value_quads_ = divided_up(format_.value_column % 4 + slot_.value_width, 4);
   int threads_ = planner_.device.software && value_quads_ <= kHeadThreads ? kHeadThreads : kLeastSpan;
-  int fours_ = 1;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace ingot::webgpu {
 namespace {
 
 constexpr int kMostStreamedPromptRows = 8;
+constexpr int kTallRows = 4096;
 constexpr int kTileMatrixRows = 64;
 
 // See shaders/product.wgsl for the terms.
@@ -48,6 +49,19 @@ class ProductPlanner {
     });
   }
 
+  // Panels and slices. A matrix with few rows needs many slices to keep a device busy, though adding them up takes
+  // time, and twice that with a norm. A tall one gains more from reading its input less often.
+  std::pair<int, int> streaming_shape(int slots) const {
+    const Capabilities& device = planner_.device;
+    const auto slices = [&](int units_each, int most) {
+      return std::clamp<int>(std::bit_ceil<unsigned>(divided_up(columns_, kUnitWeights * units_each)), 4, most);
+    };
+    if (device.software) return {1, 4};
+    if (layout(0).rows > kTallRows) return {paired_ ? 4 / std::bit_ceil(product_.segments.size()) : 2, slices(4, 16)};
+    const bool roomy = device.workgroup_threads >= 512 && device.workgroup_bytes >= 32 << 10;
+    return {slots > 1 ? 2 : 1, slices(1, roomy && !product_.norm ? 64 : 32)};
+  }
+
   void plan_streaming() {
     Place input = product_.input;
     std::optional<Normalization> norm = product_.norm;
@@ -55,20 +69,13 @@ class ProductPlanner {
       input = planner_.scratch(1 - input.arena, planner_.rows(), input.width);
       planner_.launch_preparation(product_.input, input.width, {std::exchange(norm, {})}, {}, input);
     }
-    // Slices are what keep the device busy when a matrix has few rows.
-    const int most_slices =
-        planner_.device.software ? 4 : std::min(planner_.device.workgroup_threads / 8, tune("SLICES", 32));
-    const int panels = planner_.device.software              ? 1
-                       : layout(0).rows > tune("TALL", 4096) ? tune("TALL_PANELS", 2)
-                                                             : tune("PANELS", 2);
-    const int slices = std::clamp<int>(
-        std::bit_ceil<unsigned>(
-            divided_up(columns_, kUnitWeights * (layout(0).rows > tune("TALL", 4096) ? tune("TALL_UNITS", 1) : 1))),
-        4, most_slices);
     const int slots = product_.slots == 1 || product_.route ? 1 : 4;
+    const auto [panels, slices] = streaming_shape(slots);
     Kernel kernel = product_kernel("product_streaming", 8 * slices, 1 - input.arena);
     kernel.constant("PANELS", panels)
         .constant("SLICES", slices)
+        .constant("RESULTS", paired_ ? product_.segments.size() : 1)
+        .constant("GROUPS", paired_ ? 1 : product_.segments.size())
         .constant("SLOTS", slots)
         .constant("INPUT_STRIDE", input.stride())
         .argument("input_at", input.at)
@@ -127,8 +134,7 @@ class ProductPlanner {
     constexpr std::array<std::string_view, 3> kFiles = {"tile_int8", "tile_f16", "tile_f32"};
     const Place narrowed = plan_narrowing();
     const bool int8 = arithmetic_ == Arithmetic::kInt8;
-    const int threads = planner_.device.software ? 64 : tune("TILE_THREADS", 128),
-              slots = planner_.device.software ? 2 : tune("TILE_SLOTS", 8);
+    const int threads = planner_.device.software ? 64 : 128, slots = planner_.device.software ? 2 : 8;
     const int ways = paired_ ? std::bit_ceil(product_.segments.size()) : 1;
     // An expert's workgroups take its slots in turns, of which an even route needs one.
     const int64_t slot_groups =
@@ -136,7 +142,7 @@ class ProductPlanner {
     Kernel kernel = product_kernel("product_tiled", threads, 1 - narrowed.arena);
     define_words(kernel)
         .set("UNPACKED", int8 ? "signed" : "weights")
-        .constant("STEP_UNITS", int8 ? tune("STEP_UNITS", 2) : 1)
+        .constant("STEP_UNITS", int8 ? 2 : 1)
         .constant("PIECE_WORDS", arithmetic_ == Arithmetic::kF16 ? 8 : 2)
         .constant("SLOTS", slots)
         .constant("WAYS", ways)

@@ -56,7 +56,7 @@ class Expander {
       if (line.starts_with('#')) {
         lines = obey(line, lines);
       } else {
-        substitute(line.substr(0, line.find("//")));
+        result_ += substituted(line.substr(0, line.find("//"))) + '\n';
       }
     }
   }
@@ -65,7 +65,7 @@ class Expander {
   Lines obey(std::string_view line, Lines rest) {
     const std::string_view directive = take_until(line, ' ');
     const std::string name(take_until(line, ' '));
-    if (directive == "#set") values_[name] = line;
+    if (directive == "#set") values_[name] = substituted(line);
     if (directive == "#repeat" || (directive == "#include" && included_.insert(name).second)) include(name);
     if (directive != "#if" && directive != "#for") return rest;
     const Lines first = rest.first(block_end(rest)), after = rest.subspan(first.size() + 1);
@@ -90,18 +90,18 @@ class Expander {
     add_text(file->text);
   }
 
-  void substitute(std::string_view line) {
-    result_ += take_until(line, '$');
+  std::string substituted(std::string_view line) const {
+    std::string text(take_until(line, '$'));
     while (!line.empty()) {
       constexpr size_t kLongestName = 16;
       std::string_view name = line.substr(0, kLongestName);
       while (!name.empty() && !values_.contains(name)) name.remove_suffix(1);
       assert(!name.empty());
-      result_ += values_.find(name)->second;
+      text += values_.find(name)->second;
       line.remove_prefix(name.size());
-      result_ += take_until(line, '$');
+      text += take_until(line, '$');
     }
-    result_ += '\n';
+    return text;
   }
 
   std::map<std::string, std::string, std::less<>> values_;

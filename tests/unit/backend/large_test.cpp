@@ -38,7 +38,8 @@ TEST_P(Large, SplitContextsMatchAndKeepTheirBitsInAnyBatch) {
     const Graph graph = attention(heads, slot);
     Driver single(GetParam(), graph), crowded(GetParam(), graph), reference("reference", graph);
     const std::vector<float> by_itself = alone(single);
-    EXPECT_LT(relative_error(by_itself, alone(reference), graph.output_width()), 2 * kHalfRounding) << heads << " heads";
+    EXPECT_LT(relative_error(by_itself, alone(reference), graph.output_width()), 2 * kHalfRounding)
+        << heads << " heads";
 
     std::vector<float> outputs = crowded.feed({{1, 2500, kPrompt, 0}, {0, 1278, kPrompt, 300}});
     append(outputs, crowded.feed({{1, 1, kGenerated, 0}, {0, 4, kGenerated}}));

@@ -31,7 +31,7 @@ TEST(WebGpuPlan, ALlamaLayerTakesAtMostSixDispatchesForOneToken) {
 }
 
 TEST_P(WebGpu, AutoNeverPicksASoftwareAdapter) {
-  if (list_devices()[1].description.find("in software") == std::string::npos) GTEST_SKIP() << "the adapter is a GPU";
+  if (std::ranges::none_of(list_devices(), is_software)) GTEST_SKIP() << "the adapter is a GPU";
   EXPECT_NE(choose_device("auto"), "webgpu");
 }
 

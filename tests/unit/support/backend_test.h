@@ -1,6 +1,10 @@
 // A fixture that runs a test on each tuned backend, and skips where the machine lacks its device.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
 #include <gtest/gtest.h>
 
 #include "backend/devices.h"
@@ -21,8 +25,21 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     for (const Device& device : list_devices()) {
-      if (device.name == GetParam() && !device.usable) GTEST_SKIP() << device.description;
+      if (device.name != GetParam()) continue;
+      if (!device.usable) GTEST_SKIP() << device.description;
+      if (is_software(device) && compiles_much() && std::getenv("INGOT_SLOW_TESTS") == nullptr)
+        GTEST_SKIP() << "set INGOT_SLOW_TESTS=1 to run it on a software adapter";
     }
+  }
+
+  static bool is_software(const Device& device) { return device.description.find("in software") != std::string::npos; }
+
+  static bool compiles_much() {
+    const ::testing::TestInfo& test = *::testing::UnitTest::GetInstance()->current_test_info();
+    const std::string name = std::string(test.test_suite_name()) + "." + test.name();
+    return std::ranges::any_of(
+        std::array{"Adapters.", "Engines.", "Large.", "Ops.Decoders", "Steps.AGeneratedRowsBits", "Steps.Undone"},
+        [&](const char* prefix) { return name.starts_with(prefix); });
   }
 
   // Against the reference, over prompt rows that cross pages, in steps of odd sizes, and then generated rows.

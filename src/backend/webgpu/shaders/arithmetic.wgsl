@@ -31,6 +31,9 @@ fn power(x: f32, y: f32) -> f32 {
   return select(nan(), select(magnitude, -magnitude, y % 2 != 0), y == trunc(y));
 }
 
+// The same, in a way that no compiler sees through, so that a product is rounded before it is added.
+fn unfused(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | (given.infinity & 1)); }
+
 // A NaN on the left survives, as in C++.
 fn maximum(a: f32, b: f32) -> f32 { return select(max(a, b), a, is_nan(a)); }
 fn minimum(a: f32, b: f32) -> f32 { return select(min(a, b), a, is_nan(a)); }

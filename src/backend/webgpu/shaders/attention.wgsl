@@ -1,4 +1,4 @@
-// A workgroup takes FOURS times four of the queries that share a key head, from one tile of rows, over a span of keys.
+// A workgroup takes four of the queries that share a key head, from one tile of rows, over a span of keys.
 //
 // The span goes by in blocks of THREADS keys. First each thread scores one key. Then the threads regroup: SLICES
 // neighbours share out the block's values for one quad of columns. Blocks start at fixed cache indices, and a row's
@@ -16,7 +16,7 @@
 #include general_attention
 #end
 
-// `staged` holds the queries as [four][column], and from CHANCES on the block's chances as [four][key].
+// `staged` holds the queries by column, and from CHANCES on the block's chances by key.
 var<workgroup> places: array<u32, THREADS>;
 
 struct Four {
@@ -41,26 +41,24 @@ fn four_at(first_row: u32, queries: u32, key_head: u32, first_query: u32) -> Fou
   return four;
 }
 
-fn stage_queries(four: Four, first: u32) {
+fn stage_queries(four: Four) {
   let statistics = query_statistics(four.heads);
   for (var column = thread; column < PADDED_KEY; column += THREADS) {
     var query = vec4f();
     if (column < QUERY_WIDTH) { query = query_prepared(four.heads, statistics, column); }
-    staged[first + column] = query;
+    staged[column] = query;
   }
-  if (MIXES) { mix_staged(first, QUERY_WIDTH, KEY_MIXING); }
+  if (MIXES) { mix_staged(0, QUERY_WIDTH, KEY_MIXING); }
 }
 
-fn products_with(place: u32) -> array<vec4f, FOURS> {
-  var products: array<vec4f, FOURS>;
+fn products_with(place: u32) -> vec4f {
+  var products = vec4f();
   for (var column = 0u; column < PADDED_KEY; column += 4 * KEY_STEP) {
     let scale = key_scale(place, column / 32);
 #for q < KEY_STEP
     let key$q = cached_quad(place, column / 4 + $q) * scale;
-#for f < FOURS
 #for i < 4
-    products[$f] = fma(staged[$f * PADDED_KEY + column + 4 * $q + $i], vec4f(key$q[$i]), products[$f]);
-#end
+    products = fma(staged[column + 4 * $q + $i], vec4f(key$q[$i]), products);
 #end
 #end
   }
@@ -92,7 +90,9 @@ fn finish(four: Four, queries: u32, span: u32, sums: mat4x4f, highest: vec4f, ow
   workgroupBarrier();
   if (thread < VALUE_QUADS) {
     var sum = vec4f();
-    for (var slice = 0u; slice < SLICES; slice++) { sum += staged[CHANCES + slice * VALUE_QUADS + thread]; }
+#for slice < SLICES
+    sum += staged[CHANCES + $slice * VALUE_QUADS + thread];
+#end
     staged[thread * 4 + $i] = sum;
   }
   workgroupBarrier();
@@ -110,7 +110,8 @@ fn finish(four: Four, queries: u32, span: u32, sums: mat4x4f, highest: vec4f, ow
       set_output(part, VALUE_WIDTH + 1, total[query]);
     }
 #else
-    set_output(four.heads.rows[query], head * VALUE_WIDTH + column, sum * softmax_factor(head, highest[query], total[query]));
+    let factor = softmax_factor(head, highest[query], total[query]);
+    set_output(four.heads.rows[query], head * VALUE_WIDTH + column, sum * factor);
 #end
   }
 }
@@ -119,17 +120,14 @@ fn run(group: vec3u) {
   let first_row = described[given.tiles_at + 2 * group.x];
   let queries = described[given.tiles_at + 2 * group.x + 1] * GROUP;
   let key_head = group.y % KEY_HEADS;
-  let first_query = group.y / KEY_HEADS * FOURS * 4;
+  let first_query = group.y / KEY_HEADS * 4;
   if (first_query >= queries) { return; }
-  var end = 0u;
-#for f < FOURS
-  let four$f = four_at(first_row, queries, key_head, first_query + 4 * $f);
-  end = max(end, max(max(four$f.end.x, four$f.end.y), max(four$f.end.z, four$f.end.w)));
-  var highest$f = vec4f(LOWEST);
-  var total$f = vec4f();
-  var sums$f = mat4x4f();
-#end
-  let first = four0.first.x;
+  let four = four_at(first_row, queries, key_head, first_query);
+  let end = max(max(four.end.x, four.end.y), max(four.end.z, four.end.w));
+  var highest = vec4f(LOWEST);
+  var total = vec4f();
+  var sums = mat4x4f();
+  let first = four.first.x;
   let blocks = divided_up(max(first, end), THREADS) - first / THREADS;
   let span_keys = divided_up(blocks, given.most_spans) * THREADS;
   let span_first = first / THREADS * THREADS + group.z * span_keys;
@@ -137,58 +135,50 @@ fn run(group: vec3u) {
 #if STORES
   if (span_first < end && span_end == end) { store_token(first_row, key_head); }
 #end
-#for f < FOURS
-  stage_queries(four$f, $f * PADDED_KEY);
-#end
+  stage_queries(four);
   workgroupBarrier();
 
   for (var block = span_first; block < span_end; block += THREADS) {
     let index = block + thread;
     var place = NOWHERE;
     if (index >= first && index < end) { place = token_place(row_at(first_row), key_head, index); }
-    var products = array<vec4f, FOURS>();
+    var products = vec4f();
     var scale = 0.0;
     if (place != NOWHERE) {
       products = products_with(place);
       scale = value_scale(place);
     }
-#for f < FOURS
-    var seen$f = vec4(place != NOWHERE) & (vec4u(index) >= four$f.first) & (vec4u(index) < four$f.end);
+    var seen = vec4(place != NOWHERE) & (vec4u(index) >= four.first) & (vec4u(index) < four.end);
 #if GENERAL
-    if (place != NOWHERE) { seen$f &= general_mask(four$f, place, index); }
-    let scores$f = capped(products[$f] + relative_products(four$f, $f * PADDED_KEY, index)) + relative_biases(four$f, index);
+    if (place != NOWHERE) { seen &= general_mask(four, place, index); }
+    let scores = capped(products + relative_products(four, index)) + relative_biases(four, index);
 #else
-    let scores$f = capped(products[$f]);
+    let scores = capped(products);
 #end
-    let raised$f = max(highest$f, workgroup_max(select(vec4f(LOWEST), scores$f, seen$f)));
-    let shrink$f = exp(highest$f - raised$f);
-    let chances$f = select(vec4f(), exp(scores$f - raised$f), seen$f);
-    highest$f = raised$f;
-    total$f = fma(total$f, shrink$f, chances$f);
-    sums$f = mat4x4f(sums$f[0] * shrink$f, sums$f[1] * shrink$f, sums$f[2] * shrink$f, sums$f[3] * shrink$f);
-    staged[CHANCES + $f * THREADS + thread] = chances$f * scale;
-#end
+    let raised = max(highest, workgroup_max(select(vec4f(LOWEST), scores, seen)));
+    let shrink = exp(highest - raised);
+    let chances = select(vec4f(), exp(scores - raised), seen);
+    highest = raised;
+    total = fma(total, shrink, chances);
+    sums = mat4x4f(sums[0] * shrink, sums[1] * shrink, sums[2] * shrink, sums[3] * shrink);
+    staged[CHANCES + thread] = chances * scale;
     places[thread] = place;
     workgroupBarrier();
 
-    for (var key = thread % SLICES; key < min(THREADS, end - block); key += 4 * SLICES) {
-#for k < 4
+    for (var key = thread % SLICES; key < min(THREADS, end - block); key += VALUE_STEP * SLICES) {
+#for k < VALUE_STEP
       let values$k = value_quad(key + $k * SLICES);
 #end
-#for k < 4
-#for f < FOURS
-      let chances$k_$f = staged[CHANCES + $f * THREADS + key + $k * SLICES];
+#for k < VALUE_STEP
+      let chances$k = staged[CHANCES + key + $k * SLICES];
 #for i < 4
-      sums$f[$i] = fma(chances$k_$f, vec4f(values$k[$i]), sums$f[$i]);
+      sums[$i] = fma(chances$k, vec4f(values$k[$i]), sums[$i]);
 #end
 #if GENERAL
-      sums$f += relative_values(four$f, block + key + $k * SLICES, chances$k_$f);
-#end
+      sums += relative_values(four, block + key + $k * SLICES, chances$k);
 #end
 #end
     }
   }
-#for f < FOURS
-  if (first_query + 4 * $f < queries) { finish(four$f, queries - first_query - 4 * $f, group.z, sums$f, highest$f, total$f); }
-#end
+  finish(four, queries - first_query, group.z, sums, highest, total);
 }

@@ -20,7 +20,9 @@ fn cached_quad(place: u32, quad: u32) -> vec4f {
     return bitcast<vec4f>(vec4u(cached(place, 4 * quad), cached(place, 4 * quad + 1), cached(place, 4 * quad + 2),
                                 cached(place, 4 * quad + 3)));
   }
-  if (BITS == 16) { return vec4f(unpack2x16float(cached(place, 2 * quad)), unpack2x16float(cached(place, 2 * quad + 1))); }
+  if (BITS == 16) {
+    return vec4f(unpack2x16float(cached(place, 2 * quad)), unpack2x16float(cached(place, 2 * quad + 1)));
+  }
   if (BITS == 8) { return floats_of(cached(place, quad), 128); }
   return floats_of(looked_up(cached(place, quad / 2) >> (quad % 2 * 4), LEVELS), 128);
 }

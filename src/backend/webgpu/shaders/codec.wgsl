@@ -78,13 +78,14 @@ fn signed$M(row: u32, unit: u32) -> CodedUnit {
 }
 #end
 
-fn weights$M(row: u32, unit: u32) -> Quads {
+fn levels$M(row: u32, unit: u32) -> Levels {
   var quads: Quads;
 #if CODED
   let coded = coded$M(row, unit);
 #for q < 8
-  quads[$q] = fma(floats_of(coded.codes[$q], $ZERO), vec4f(coded.scales[$q / 4]), vec4f(-coded.offsets[$q / 4]));
+  quads[$q] = floats_of(coded.codes[$q], $ZERO);
 #end
+  return Levels(quads, coded.scales, coded.offsets, $HAS_OFFSET);
 #else
 #for i < WIDE
   let wide_$i = wide$M(row, unit, $i);
@@ -95,6 +96,8 @@ fn weights$M(row: u32, unit: u32) -> Quads {
   quads[$i] = bitcast<vec4f>(wide_$i);
 #end
 #end
+  return Levels(quads, vec2f(1), vec2f(), false);
 #end
-  return quads;
 }
+
+fn weights$M(row: u32, unit: u32) -> Quads { return weights_of(levels$M(row, unit)); }

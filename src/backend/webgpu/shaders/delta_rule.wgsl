@@ -52,7 +52,8 @@ fn run(group: vec3u) {
     state$i = fma(key$i, correction, state$i * decay);
 #end
     if (slice == 0 && column < VALUE_WIDTH) {
-      set_output(row, head * VALUE_WIDTH + column, fma(sums.z, correction, decay * sums.y) * inverseSqrt(squares * f32(KEY_WIDTH)));
+      let query_factor = inverseSqrt(squares * f32(KEY_WIDTH));
+      set_output(row, head * VALUE_WIDTH + column, fma(sums.z, correction, decay * sums.y) * query_factor);
     }
   }
 #for i < OWN

@@ -13,8 +13,9 @@ fn run(group: vec3u) {
   top = max(top, values[$i]);
   broken |= is_nan(values[$i]) || bitcast<u32>(values[$i]) == given.infinity;
 #end
-  let survey = survey_block(draw, block, NEVER, top, draw.temperature > 0);
   set_output(4 * group.y, block, select(top, infinity(), broken));
+  if (draw.temperature == 0 || limits_count(draw)) { return; }
+  let survey = survey_block(draw, block, NEVER, top);
   set_output(4 * group.y + 1, block, survey.mass);
   set_output(4 * group.y + 2, block, survey.score);
   set_output(4 * group.y + 3, block, f32(survey.token));

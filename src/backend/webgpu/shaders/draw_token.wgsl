@@ -9,10 +9,15 @@
 const SHORTLIST = 512u;
 
 var<workgroup> surveys: array<Survey, THREADS>;
-var<workgroup> shortlist: array<f32, SHORTLIST>;
-var<workgroup> listed: atomic<u32>;
+var<workgroup> listed_blocks: array<u32, SHORTLIST>;
+var<workgroup> listed_logits: array<f32, SHORTLIST>;
+var<workgroup> listed_tokens: array<u32, SHORTLIST>;
+var<workgroup> order: array<u32, SHORTLIST>;  // of the list, by token, so that a sum over it repeats
+var<workgroup> block_count: atomic<u32>;
+var<workgroup> token_count: atomic<u32>;
 var<workgroup> found: f32;
 var<private> number: u32;  // of the draw
+var<private> shortlisted: u32;  // if not 0, how many tokens are listed, and top-k keeps no others
 
 fn workgroup_survey(own: Survey) -> Survey {
   surveys[thread] = own;
@@ -47,16 +52,19 @@ fn own_top() -> f32 {
 }
 
 // Of the logits from `lowest` up. With no floor the first half's surveys serve, which have no counts.
-fn survey_from(draw: Draw, lowest: f32, top: f32, noisy: bool) -> Survey {
+fn survey_from(draw: Draw, lowest: f32, top: f32) -> Survey {
   var survey = NOTHING;
-  for (var first = 4 * thread; first < BLOCKS; first += 4 * THREADS) {
+  for (var i = thread; i < shortlisted; i += THREADS) {
+    survey = merged(survey, survey_of(draw, listed_tokens[order[i]], listed_logits[order[i]], lowest, top));
+  }
+  for (var first = 4 * thread; first < BLOCKS && shortlisted == 0; first += 4 * THREADS) {
     let tops = tops_at(first);
     if (all(tops < vec4f(lowest))) { continue; }
     for (var block = first; block < first + 4; block++) {
       let block_top = tops[block - first];
       if (block_top < lowest || block_top <= NEVER) { continue; }
       if (lowest > NEVER) {
-        survey = merged(survey, survey_block(draw, block, lowest, top, noisy));
+        survey = merged(survey, survey_block(draw, block, lowest, top));
       } else {
         let shift = tempered(draw, block_top, top);
         survey = merged(survey, Survey(block_top, 0, blocks(4 * number + 1, block) * exp(shift),
@@ -71,65 +79,96 @@ fn survey_from(draw: Draw, lowest: f32, top: f32, noisy: bool) -> Survey {
 fn key_of(x: f32) -> u32 { return bitcast<u32>(x) ^ select(0x80000000, 0xFFFFFFFFu, x < 0); }
 fn float_of(key: u32) -> f32 { return bitcast<f32>(key ^ select(0xFFFFFFFFu, 0x80000000, key >= 0x80000000)); }
 
-// Of the shortlist's first entries, of which there are at least k.
+// Of the first listed logits; NEVER if there are fewer than k.
 fn kth_highest(k: u32, entries: u32) -> f32 {
   workgroupBarrier();
   var survey = NOTHING;
   for (var i = thread; i < entries; i += THREADS) {
+    let own = listed_logits[i];
     var reached = 0u;
-    for (var other = 0u; other < entries; other++) { reached += u32(shortlist[other] >= shortlist[i]); }
-    if (reached >= k) { survey.top = max(survey.top, shortlist[i]); }
+    for (var other = 0u; other < entries; other += 8) {
+#for j < 8
+      reached += u32((listed_logits[other + $j] >= own) & (other + $j < entries));
+#end
+    }
+    if (reached >= k) { survey.top = max(survey.top, own); }
   }
   return workgroup_survey(survey).top;
 }
 
-fn list_from(draw: Draw, lowest: f32) {
-  for (var first = 4 * thread; first < BLOCKS; first += 4 * THREADS) {
-    let tops = tops_at(first);
-    for (var i = 0u; i < 4; i++) {
-      if (tops[i] < lowest) { continue; }
-      let values = block_logits(draw, first + i);
-#for j < 16
-      if (values[$j] >= lowest) { shortlist[min(atomicAdd(&listed, 1), SHORTLIST - 1)] = values[$j]; }
+// Lists the tokens from `lowest` up, and returns how many there are, or more than fit.
+fn list_from(draw: Draw, lowest: f32) -> u32 {
+#for round < ROUNDS
+  let tops$round = tops_at(4 * (thread + $round * THREADS));
 #end
-    }
+#for round < ROUNDS
+  for (var i = 0u; i < 4 && any(tops$round >= vec4f(lowest)); i++) {
+    if (tops$round[i] < lowest) { continue; }
+    listed_blocks[min(atomicAdd(&block_count, 1), SHORTLIST - 1)] = 4 * (thread + $round * THREADS) + i;
+  }
+#end
+  workgroupBarrier();
+  let count = atomicLoad(&block_count);
+  for (var i = thread; i < 16 * count && count <= SHORTLIST; i += THREADS) {
+    let token = listed_blocks[i / 16] + i % 16 * BLOCKS;
+    let logit = logits(draw.row, token);
+    if (token >= VOCABULARY || logit < lowest) { continue; }
+    let at = min(atomicAdd(&token_count, 1), SHORTLIST - 1);
+    listed_logits[at] = logit;
+    listed_tokens[at] = token;
   }
   workgroupBarrier();
+  return u32(agreed(f32(max(count, atomicLoad(&token_count)))));
+}
+
+fn order_list(entries: u32) {
+  shortlisted = entries;
+  for (var i = thread; i < entries; i += THREADS) {
+    var place = 0u;
+    for (var other = 0u; other < entries; other++) { place += u32(listed_tokens[other] < listed_tokens[i]); }
+    order[place] = i;
+  }
 }
 
 // At least k logits reach the kth highest of the threads' tops, and seldom many more. If too many do, it bisects.
-fn top_k_floor(draw: Draw, top: f32) -> f32 {
-  if (thread == 0) { atomicStore(&listed, 0); }
-  shortlist[thread] = own_top();
+fn top_k_floor(draw: Draw, own: f32, top: f32) -> f32 {
+  if (thread == 0) {
+    atomicStore(&block_count, 0);
+    atomicStore(&token_count, 0);
+  }
+  listed_logits[thread] = own;
   let bound = max(kth_highest(draw.top_k, THREADS), float_of(key_of(NEVER) + 1));
-  list_from(draw, bound);
-  let entries = u32(agreed(f32(atomicLoad(&listed))));
-  if (entries <= SHORTLIST) { return kth_highest(draw.top_k, entries); }
+  let entries = list_from(draw, bound);
+  if (entries <= SHORTLIST) {
+    order_list(entries);
+    return max(bound, kth_highest(draw.top_k, entries));
+  }
   var keys = vec2u(key_of(bound), key_of(top));
   while (keys.x < keys.y) {
     let middle = keys.y - (keys.y - keys.x) / 2;
-    let enough = survey_from(draw, float_of(middle), top, false).count >= draw.top_k;
+    let enough = survey_from(draw, float_of(middle), top).count >= draw.top_k;
     keys = select(vec2u(keys.x, middle - 1), vec2u(middle, keys.y), enough);
   }
   return float_of(keys.x);
 }
 
 fn drawn_token(draw: Draw) -> i32 {
-  let top = workgroup_survey(Survey(own_top(), 0, 0, NEVER, 0)).top;
+  let own = own_top();
+  let top = workgroup_survey(Survey(own, 0, 0, NEVER, 0)).top;
   if (!is_finite(top) || top <= NEVER) { return NO_TOKEN; }
-  if (draw.temperature == 0) { return i32(survey_from(draw, top, top, false).token); }
+  if (draw.temperature == 0) { return i32(survey_from(draw, top, top).token); }
   var lowest = NEVER;
-  if (draw.top_k > 0 && draw.top_k < VOCABULARY) { lowest = top_k_floor(draw, top); }
-  var survey = survey_from(draw, lowest, top, true);
+  if (limits_count(draw)) { lowest = top_k_floor(draw, own, top); }
+  var survey = survey_from(draw, lowest, top);
   let kept_mass = draw.top_p * survey.mass;
   if (draw.min_p > 0) {
-    survey = survey_from(draw, max(lowest, top + draw.temperature * min(0, log(draw.min_p))), top, true);
+    survey = survey_from(draw, max(lowest, top + draw.temperature * min(0, log(draw.min_p))), top);
   }
   while (draw.top_p < 1) {
     let logit = agreed(logits(draw.row, survey.token));
     if (logit == top) { break; }
     // A device may take what is next above 0 for 0.
-    let above = survey_from(draw, select(float_of(key_of(logit) + 1), 1e-30, abs(logit) < 1e-30), top, true);
+    let above = survey_from(draw, select(float_of(key_of(logit) + 1), 1e-30, abs(logit) < 1e-30), top);
     if (above.mass < kept_mass || above.count == 0) { break; }
     survey = above;
   }

@@ -27,7 +27,8 @@ fn added_64(a: vec2u, b: vec2u) -> vec2u { return a + b + vec2u(0, u32(a.x + b.x
 fn folded_64(a: vec2u, shift: u32) -> vec2u { return a ^ vec2u((a.x >> shift) | (a.y << (32 - shift)), a.y >> shift); }
 
 fn multiplied_64(a: vec2u, b: vec2u) -> vec2u {
-  let parts = vec4u(a.x & 0xFFFF, a.x >> 16, a.x & 0xFFFF, a.x >> 16) * vec4u(b.x & 0xFFFF, b.x & 0xFFFF, b.x >> 16, b.x >> 16);
+  let halves = vec4u(a.x & 0xFFFF, a.x >> 16, b.x & 0xFFFF, b.x >> 16);
+  let parts = halves.xyxy * halves.zzww;
   let carry = ((parts.x >> 16) + (parts.y & 0xFFFF) + (parts.z & 0xFFFF)) >> 16;
   return vec2u(a.x * b.x, parts.w + (parts.y >> 16) + (parts.z >> 16) + carry + a.x * b.y + a.y * b.x);
 }
@@ -54,18 +55,24 @@ fn merged(a: Survey, b: Survey) -> Survey {
                 select(a.token, b.token, second));
 }
 
-fn tempered(draw: Draw, logit: f32, top: f32) -> f32 { return (logit - top) / select(draw.temperature, 1, draw.temperature == 0); }
+fn tempered(draw: Draw, logit: f32, top: f32) -> f32 {
+  return (logit - top) / select(draw.temperature, 1, draw.temperature == 0);
+}
 
-// Of a block's logits from `lowest` up.
-fn survey_block(draw: Draw, block: u32, lowest: f32, top: f32, noisy: bool) -> Survey {
+// Of one logit, if it is `lowest` or more.
+fn survey_of(draw: Draw, token: u32, logit: f32, lowest: f32, top: f32) -> Survey {
+  if (logit < lowest || logit <= NEVER) { return NOTHING; }
+  let score = tempered(draw, logit, top);
+  return Survey(logit, 1, exp(score), select(score, score + gumbel_noise(draw, token), draw.temperature > 0), token);
+}
+
+fn survey_block(draw: Draw, block: u32, lowest: f32, top: f32) -> Survey {
   var values = block_logits(draw, block);
   var survey = NOTHING;
   for (var i = 0u; i < 16; i++) {
-    if (values[i] < lowest || values[i] <= NEVER) { continue; }
-    let score = tempered(draw, values[i], top);
-    var noise = 0.0;
-    if (noisy) { noise = gumbel_noise(draw, block + i * BLOCKS); }
-    survey = merged(survey, Survey(values[i], 1, exp(score), score + noise, block + i * BLOCKS));
+    survey = merged(survey, survey_of(draw, block + i * BLOCKS, values[i], lowest, top));
   }
   return survey;
 }
+
+fn limits_count(draw: Draw) -> bool { return draw.top_k > 0 && draw.top_k < VOCABULARY; }

@@ -7,7 +7,9 @@ fn run(group: vec3u) {
   let columns = min(32, WIDTH - min(WIDTH, unit * 32));
 #if BY_TOKEN
   if (row.token == EMBEDDED) {
-    for (var i = unit * 32; i < unit * 32 + columns; i++) { set_output(group.y, i, described_at(row.embedding_at + i)); }
+    for (var i = unit * 32; i < unit * 32 + columns; i++) {
+      set_output(group.y, i, described_at(row.embedding_at + i));
+    }
     return;
   }
   let entry = u32(max(0, select(row.token, last_drawn[row.sequence], row.token == LAST_DRAWN)));

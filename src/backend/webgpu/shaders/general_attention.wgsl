@@ -21,11 +21,11 @@ fn relative_biases(four: Four, index: u32) -> vec4f {
   return vec4f(bias_table(at.x), bias_table(at.y), bias_table(at.z), bias_table(at.w));
 }
 
-fn relative_products(four: Four, queries: u32, index: u32) -> vec4f {
+fn relative_products(four: Four, index: u32) -> vec4f {
   var products = vec4f();
   var at = table_rows(four, index, key_table_shape, QUERY_WIDTH);
   for (var column = 0u; column < select(0, QUERY_WIDTH, HAS_KEY_TABLE); column++) {
-    products += staged[queries + column] * vec4f(key_table(at.x), key_table(at.y), key_table(at.z), key_table(at.w));
+    products += staged[column] * vec4f(key_table(at.x), key_table(at.y), key_table(at.z), key_table(at.w));
     at += 1;
   }
   return products;
@@ -33,10 +33,11 @@ fn relative_products(four: Four, queries: u32, index: u32) -> vec4f {
 
 // For this thread's quad of columns.
 fn relative_values(four: Four, index: u32, chances: vec4f) -> mat4x4f {
-  let at = table_rows(four, index, value_table_shape, VALUE_WIDTH) + thread / SLICES * 4 - VALUE_COLUMN % 4;
+  var at = table_rows(four, index, value_table_shape, VALUE_WIDTH) + thread / SLICES * 4 - VALUE_COLUMN % 4;
   var sums: mat4x4f;
 #for i < 4
-  sums[$i] = chances * vec4f(value_table(at.x + $i), value_table(at.y + $i), value_table(at.z + $i), value_table(at.w + $i));
+  sums[$i] = chances * vec4f(value_table(at.x), value_table(at.y), value_table(at.z), value_table(at.w));
+  at += vec4u(1);
 #end
   return sums;
 }

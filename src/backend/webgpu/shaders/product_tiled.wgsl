@@ -60,8 +60,9 @@ fn stage_inputs(layer: u32, first_slot: u32, slots: u32, first_unit: u32) {
     let unit = min(first_unit + i / TILE_SLOTS, UNITS - 1);
     let at = given.input_at / 4 + unit * (UNIT_WORDS + u32(SCALED)) * given.inputs +
              slot / SLOTS_PER_INPUT * HEADS + layer % HEADS;
+    let first = i / TILE_SLOTS * UNIT_WORDS * TILE_SLOTS + i % TILE_SLOTS;
 #for w < UNIT_WORDS
-    staged_inputs[(i / TILE_SLOTS * UNIT_WORDS + $w) * TILE_SLOTS + i % TILE_SLOTS] = word_from(source[at + $w * given.inputs]);
+    staged_inputs[first + $w * TILE_SLOTS] = word_from(source[at + $w * given.inputs]);
 #end
 #if SCALED
     input_scales[i] = bitcast<vec4f>(source[at + UNIT_WORDS * given.inputs]);
@@ -94,7 +95,8 @@ fn input_piece(piece: u32, slot: u32) -> Piece {
 fn finish_slot(group: vec3u, layer: u32, slot: u32, sums: vec4f) {
   let segment = select(group.z, 0, PAIRED);
   var results = sums;
-  for (var row = group.x * (64 / WAYS) + thread % 16; row < min(rows_of(segment), (group.x + 1) * (64 / WAYS)); row += 16) {
+  let end = min(rows_of(segment), (group.x + 1) * (64 / WAYS));
+  for (var row = group.x * (64 / WAYS) + thread % 16; row < end; row += 16) {
     finish(slot, layer, segment, row, results);
     results = select(results.yzwx, results.zwxy, WAYS == 2);
   }

@@ -64,5 +64,6 @@ fn run(group: vec3u) {
   for (var i = 0u; i < CHOICES; i++) { total += scores[choices[i]]; }
   let expert = choices[thread];
   set_output(group.x, thread, f32(expert));
-  set_output(group.x, CHOICES + thread, select(scores[expert] / select(1, total, NORMALIZED) * gain(expert), nan(), broken));
+  let weight = scores[expert] / select(1, total, NORMALIZED) * gain(expert);
+  set_output(group.x, CHOICES + thread, select(weight, nan(), broken));
 }

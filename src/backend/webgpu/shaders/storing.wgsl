@@ -14,7 +14,9 @@ fn f16_bits(x: f32) -> u32 {
 #if QUANTIZED
 #include quantizing
 #else
-fn code_of(column: u32) -> u32 { return select(f16_bits(staged[column].x), bitcast<u32>(staged[column].x), BITS == 32); }
+fn code_of(column: u32) -> u32 {
+  return select(f16_bits(staged[column].x), bitcast<u32>(staged[column].x), BITS == 32);
+}
 #end
 
 // The whole workgroup calls this.

@@ -5,6 +5,16 @@ alias Quads = array<vec4f, 8>;
 
 // A weight is scale * (code - the codec's zero) - offset, with a scale and an offset for each half.
 struct CodedUnit { codes: array<u32, 8>, scales: vec2f, offsets: vec2f }
+// Likewise, with floats for code - zero.
+struct Levels { quads: Quads, scales: vec2f, offsets: vec2f, has_offsets: bool }
+
+fn weights_of(levels: Levels) -> Quads {
+  var quads: Quads;
+#for q < 8
+  quads[$q] = fma(levels.quads[$q], vec4f(levels.scales[$q / 4]), vec4f(-levels.offsets[$q / 4]));
+#end
+  return quads;
+}
 
 fn two_bf16(word: u32) -> vec2f { return bitcast<vec2f>(vec2u(word << 16, word & 0xFFFF0000)); }
 
