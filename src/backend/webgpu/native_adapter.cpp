@@ -23,7 +23,8 @@ WGPUAdapter best_adapter() {
                                     .backends = WGPUInstanceBackend_Primary,
                                     .flags = WGPUInstanceFlag_DiscardHalLabels};
     const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
-    const WGPURequestAdapterOptions options{.powerPreference = WGPUPowerPreference_HighPerformance};
+    const WGPURequestAdapterOptions options{.featureLevel = WGPUFeatureLevel_Core,
+                                            .powerPreference = WGPUPowerPreference_HighPerformance};
     const auto take = [](WGPURequestAdapterStatus /*status*/, WGPUAdapter found, WGPUStringView /*message*/,
                          void* target, void* /*unused*/) { *static_cast<WGPUAdapter*>(target) = found; };
     WGPUAdapter found = nullptr;
@@ -114,7 +115,7 @@ void withhold(Capabilities& device) {
 
 Capabilities find_gpu() {
   WGPUAdapter adapter = best_adapter();
-  WGPUAdapterInfo info{};
+  WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   wgpuAdapterGetInfo(adapter, &info);
   const WGPULimits limits = limits_of(adapter);
   const bool subgroups = wgpuAdapterHasFeature(adapter, kSubgroups) != 0;

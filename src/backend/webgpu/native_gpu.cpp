@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kMostUnsentBytes = 64 << 20;  // writes wait in the host's memory until a submission has run
 constexpr int64_t kMostSpareBytes = 64 << 20;   // of buffers that reads have finished with
 
+WGPUStringView view_of(std::string_view text) { return {std::to_address(text.begin()), text.size()}; }
+
 class NativeGpu : public Gpu {
  public:
   NativeGpu() : device_(open_device(failure_)), queue_(wgpuDeviceGetQueue(device_.get()), wgpuQueueRelease) {}
@@ -50,14 +52,13 @@ class NativeGpu : public Gpu {
     const WGPUPipelineLayoutDescriptor groups{.bindGroupLayoutCount = 1, .bindGroupLayouts = &first_group};
     const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(device_.get(), &groups),
                                            wgpuPipelineLayoutRelease);
-    const WGPUShaderSourceWGSL wgsl{{.sType = WGPUSType_ShaderSourceWGSL}, {source.data(), source.size()}};
-    const WGPUShaderModuleDescriptor text{&wgsl.chain, {name.data(), name.size()}};
+    const WGPUShaderSourceWGSL wgsl{{.sType = WGPUSType_ShaderSourceWGSL}, view_of(source)};
+    const WGPUShaderModuleDescriptor text{&wgsl.chain, view_of(name)};
     const Owned<WGPUShaderModule> shader(wgpuDeviceCreateShaderModule(device_.get(), &text), wgpuShaderModuleRelease);
     failure_.check();
-    const WGPUComputePipelineDescriptor pipeline{
-        .label = text.label,
-        .layout = layout.get(),
-        .compute = {.module = shader.get(), .entryPoint = {"main", WGPU_STRLEN}}};
+    const WGPUComputePipelineDescriptor pipeline{.label = text.label,
+                                                 .layout = layout.get(),
+                                                 .compute = {.module = shader.get(), .entryPoint = view_of("main")}};
     made.pipeline = {wgpuDeviceCreateComputePipeline(device_.get(), &pipeline), wgpuComputePipelineRelease};
     failure_.check();
     pipelines_[++last_] = std::move(made);
@@ -114,7 +115,8 @@ class NativeGpu : public Gpu {
     std::copy_n(static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(read.buffer.get(), 0, out.size())),
                 out.size(), out.begin());
     wgpuBufferUnmap(read.buffer.get());
-    if ((spare_bytes_ += out.size()) > kMostSpareBytes) spare_.clear(), spare_bytes_ = out.size();
+    if (spare_bytes_ > kMostSpareBytes) spare_.clear(), spare_bytes_ = 0;
+    spare_bytes_ += out.size();
     spare_.emplace(out.size(), std::move(read.buffer));
     reads_.erase(handle);
   }

@@ -145,8 +145,8 @@ void Planner::plan_draws() {
 }
 
 std::vector<Place> Planner::inputs() const {
-  std::vector<Place> places;
-  for (const ValueId value : node_->inputs) places.push_back(places_[value]);
+  std::vector<Place> places(node_->inputs.size());
+  for (size_t i = 0; i < places.size(); ++i) places[i] = input(i);
   return places;
 }
 

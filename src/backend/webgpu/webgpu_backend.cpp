@@ -170,8 +170,8 @@ class WebGpuBackend : public Backend {
     }
     if (profile_) {
       const std::vector<double> seconds = gpu_->dispatch_timed(ready->dispatches);
-      std::vector<TimedLaunch> launches;
-      for (size_t i = 0; i < seconds.size(); ++i) launches.push_back({ready->plan.launches[i].node, seconds[i]});
+      std::vector<TimedLaunch> launches(seconds.size());
+      for (size_t i = 0; i < seconds.size(); ++i) launches[i] = {ready->plan.launches[i].node, seconds[i]};
       add_to_profile(*profile_, program_.graph, program_.cache_type, pass, shape.kind, launches);
     } else {
       gpu_->dispatch(ready->dispatches);
