@@ -130,7 +130,8 @@ def test_a_long_text_is_refused_unless_it_may_be_cut(minilm, marco):
 
 def test_a_text_has_the_same_bits_alone_and_among_many(minilm):
     lines = [f"Line {number}" for number in range(300)]
-    many = embed(minilm.folder, "--file", "/dev/stdin", device="cpu", stdin="\r\n".join([*lines, ""]).encode())
+    saved = "\r\n".join([*lines, ""]).replace("7\r\n", "7\r")
+    many = embed(minilm.folder, "--file", "/dev/stdin", device="cpu", stdin=saved.encode())
     assert len(many) == len(lines)
     assert np.array_equal(many[[0, 299]], embed(minilm.folder, lines[0], lines[299], device="cpu"))
 

@@ -32,7 +32,7 @@ inline std::string read_prose_file(const std::filesystem::path& path) {
   std::string text = read_text_file(path);
   size_t kept = 0;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at];
+    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at] == '\r' ? '\n' : text[at];
   }
   text.resize(kept);
   return text;

@@ -5,7 +5,7 @@
 
 #include "base/embedded_file.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/text.h"
 #include "checkpoint/checkpoint.h"
 #include "model/functions/functions.h"
 #include "model/keramos/keramos.h"
@@ -159,7 +159,7 @@ Blueprint language::run_family_document(const Checkpoint& checkpoint,
                                         const std::optional<std::filesystem::path>& architecture, Role role,
                                         const Hooks& hooks) {
   std::optional<Document> own;
-  if (architecture) own = language::parse_document(read_text_file(*architecture), architecture->string());
+  if (architecture) own = language::parse_document(read_prose_file(*architecture), architecture->string());
   return within(checkpoint.path.string(),
                 [&] { return run_document(own ? *own : find_document(checkpoint), checkpoint, role, hooks); });
 }

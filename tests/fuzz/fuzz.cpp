@@ -202,6 +202,17 @@ void list_values(Json& value, std::vector<Json*>& values) {
   for (Json& part : value) list_values(part, values);
 }
 
+// From the dictionary, whose lines are in quotes.
+std::string a_word(std::mt19937& random) {
+  static const std::vector<std::string> kWords = [] {
+    std::vector<std::string> words = {""};
+    std::ifstream file("words");
+    for (std::string line; std::getline(file, line);) words.push_back(line.substr(1, line.size() - 2));
+    return words;
+  }();
+  return kWords[random() % kWords.size()];
+}
+
 // A change of bytes nearly always breaks JSON's syntax, and then tests nothing behind it.
 std::string mutated_json(Json root, std::mt19937& random) {
   static const Json kOdd = Json::parse(R"([null, true, 0, -1, 1, 2, 3, 0.5, 1e300, 65536, 2147483647, 2147483648,
@@ -209,8 +220,13 @@ std::string mutated_json(Json root, std::mt19937& random) {
   std::vector<Json*> values;
   list_values(root, values);
   Json& value = *values[random() % values.size()];
-  const unsigned way = random() % 4;
-  if (way == 0) {
+  const unsigned way = random() % 6;
+  if (way > 3 && value.is_string()) {
+    value = a_word(random);
+  } else if (way > 3 && value.is_structured()) {
+    Json part = random() % 2 == 0 ? *values[random() % values.size()] : kOdd[random() % kOdd.size()];
+    (value.is_object() ? value[a_word(random)] : value.emplace_back()) = std::move(part);
+  } else if (way == 0) {
     value = Json(*values[random() % values.size()]);
   } else if (way > 1 && value.is_string()) {
     std::string& text = value.get_ref<std::string&>();

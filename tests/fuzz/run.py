@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from seeds import PARSERS
+from seeds import PARSERS, words_of
 from support.program import ROOT
 
 FOLDER = ROOT / "build" / "fuzz"
-FLAGS = ["-timeout=0", "-rss_limit_mb=4096", "-entropic_scale_per_exec_time=1", "-print_final_stats=1"]
+FLAGS = ["-dict=words", "-timeout=0", "-rss_limit_mb=4096", "-entropic_scale_per_exec_time=1", "-print_final_stats=1"]
 # Tracing every allocation takes a third of the time. A failing input can be run again without this.
 SANITIZER = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=32"}
 
@@ -25,6 +25,7 @@ def prepare(name, make, folder):
     """Writes the seeds, and returns the target's environment."""
     inputs = FOLDER / "runs" / name / "inputs"
     inputs.mkdir(parents=True, exist_ok=True)
+    inputs.with_name("words").write_text("".join(f'"{word}"\n' for word in words_of(name)))
     target, model, file, seeds = make(folder)
     for index, seed in enumerate(seeds or [file]):
         content = seed.read_bytes() if isinstance(seed, Path) else seed.encode() if isinstance(seed, str) else seed

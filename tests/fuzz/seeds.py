@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 import gguf
 from support.families import case_model
@@ -180,3 +181,23 @@ PARSERS = {
     "receipts": {"receipt": receipt},
     "disk_cache": {"disk_cache": texts("block", *(bytes(size) for size in range(0, 256, 32)))},
 }
+
+# The sources whose short strings are a target's keywords.
+KEYWORDS = {
+    "safetensors": ["src/checkpoint/safetensors.cpp", "src/checkpoint/packed_tensors.cpp"],
+    "rdrr": ["src/checkpoint/rdrr.cpp", "src/quant/storage_type.cpp"],
+    "document": ["src/model/functions/*.cpp", "src/model/language/*.cpp"],
+    "config": ["models/common.model", "models/rotary.model", "models/qwen35.model", "src/model/functions/config.cpp"],
+    "keramos": ["src/model/keramos/*.cpp"],
+    "jinja": ["src/text/jinja/*.cpp"],
+    "tokenizer_json": ["src/text/tokenizer/from_json.cpp"],
+    "tokenizer_gguf": ["src/text/tokenizer/from_gguf.cpp", "src/text/tokenizer/gguf_families.cpp"],
+    "schema": ["src/text/grammar/schema/*.cpp"],
+    "reply": ["src/text/chat/formats.cpp"],
+    "receipt": ["src/convert/receipt.cpp"],
+}
+
+
+def words_of(name):
+    text = "".join(path.read_text() for pattern in KEYWORDS.get(name, []) for path in ROOT.glob(pattern))
+    return sorted({"0", *re.findall(r'"([^"\\\s]{1,40})"', text)})
