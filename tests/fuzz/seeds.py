@@ -200,4 +200,4 @@ KEYWORDS = {
 
 def words_of(name):
     text = "".join(path.read_text() for pattern in KEYWORDS.get(name, []) for path in ROOT.glob(pattern))
-    return sorted({"0", *re.findall(r'"([^"\\\s]{1,40})"', text)})
+    return sorted({"0", *filter(str.isascii, re.findall(r'"([^"\\\s]{1,40})"', text))})

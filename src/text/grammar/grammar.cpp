@@ -23,8 +23,4 @@ Grammar Grammar::control(Token token) { return literal(grammar::control_spelling
 Grammar Grammar::sequence(const std::vector<Grammar>& parts) { return Grammar(grammar::sequence(forms_of(parts))); }
 Grammar Grammar::choice(const std::vector<Grammar>& options) { return Grammar(grammar::choice(forms_of(options))); }
 
-Grammar Grammar::repeat(const Grammar& part, int least, int most) {
-  return Grammar(grammar::repeat(part.form(), least, most < 0 ? grammar::kUnbounded : most));
-}
-
 }  // namespace ingot

@@ -27,8 +27,6 @@ class Grammar {
   static Grammar control(Token token);
   static Grammar sequence(const std::vector<Grammar>& parts);
   static Grammar choice(const std::vector<Grammar>& options);
-  // `most` is -1 for no limit.
-  static Grammar repeat(const Grammar& part, int least, int most);
 
   const std::shared_ptr<const grammar::Form>& form() const { return form_; }
 
