@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/file_version.h"
-#include "base/memory.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_path.h"
 #include "engine/memory_plan.h"
@@ -59,7 +58,6 @@ std::unique_ptr<Model> open_model(const fs::path& path, ModelOptions options) {
 }  // namespace
 
 ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget_(options_.model.engine.memory) {
-  if (!budget_ && options_.models.size() > 1) budget_ = available_memory_bytes() / 10 * 9;
   for (AdapterOption& adapter : options_.model.adapters) {
     adapter.by_default = adapter.name.empty();
     if (adapter.by_default) adapter.name = public_name(adapter.path);
@@ -84,6 +82,7 @@ ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)), budget
     options_.defaults(model->checkpoint());
     entry.card = card_of(*model, name, entry.path);
     entry.need = least_memory(*model, entry.card.context);
+    if (!budget_ && options_.models.size() > 1) budget_ = room_for(model->options().engine).device;
   }
   for (Entry& entry : entries_) {
     if (!budget_ || taken_ + share_for(entry, entry.need) <= *budget_) load(entry);
