@@ -88,7 +88,7 @@ std::shared_ptr<const Compiler::Nvrtc> Compiler::find_nvrtc(int architecture, in
   }
   fail(Error::Kind::kSystem,
        "no NVRTC (libnvrtc.so.{0}) that compiles for sm_{1}: install the CUDA {0} toolkit, and set CUDA_HOME if it is "
-       "not in /usr/local/cuda",
+       "not in /usr/local/cuda. The Python package's `cuda` extra brings one too",
        newest, architecture);
 }
 
