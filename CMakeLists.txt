@@ -10,6 +10,10 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(EMSCRIPTEN)
+  include(cmake/web.cmake)
+  return()
+endif()
 if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O2)
 endif()
@@ -42,6 +46,12 @@ add_executable(draws EXCLUDE_FROM_ALL bench/draws.cpp)
 target_link_libraries(draws PRIVATE ingot_backend)
 add_executable(dispatches EXCLUDE_FROM_ALL bench/dispatches.cpp)
 target_link_libraries(dispatches PRIVATE ingot_backend)
+
+# Never built. It tells clang-tidy how to read what only the browser's module holds.
+file(GLOB web_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
+add_library(web_seams OBJECT EXCLUDE_FROM_ALL ${web_sources})
+target_link_libraries(web_seams PRIVATE ingot_api)
+target_precompile_headers(web_seams REUSE_FROM ingot_base)
 
 # Only `make fuzz` builds this, with cmake/fuzzing_toolchain.cmake. It leaves out the backends, which are slow to build.
 add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.cpp src/convert/receipt.cpp src/engine/cold_store.cpp)

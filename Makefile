@@ -9,6 +9,8 @@ TOOLS = $(eval TOOLS := $(call environment,build))$(TOOLS)
 ORACLE = $(eval ORACLE := $(call environment,oracle))$(ORACLE)
 LINT = $(eval LINT := $(call environment,lint))$(LINT)
 PACKAGE = $(eval PACKAGE := $(call environment,package))$(PACKAGE)
+WEB = $(eval WEB := $(call environment,web))$(WEB)
+BINARYEN = $(eval BINARYEN := $(call environment,binaryen))$(BINARYEN)
 VULKAN = $(eval VULKAN := $(call environment,vulkan))$(VULKAN)
 
 # Tests run the WebGPU backend on lavapipe, and `make test LAVAPIPE=` on the machine's own GPU. It spends its time
@@ -16,9 +18,10 @@ VULKAN = $(eval VULKAN := $(call environment,vulkan))$(VULKAN)
 LAVAPIPE = LD_LIBRARY_PATH="$(VULKAN)/lib" VK_DRIVER_FILES="$(VULKAN)/share/vulkan/icd.d/lvp_icd.x86_64.json" \
   GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
 
+emscripten = PATH="$(WEB)/bin:$(TOOLS)/bin:$$PATH" EM_BINARYEN_ROOT="$(BINARYEN)" EMCC_CORES=$(JOBS)
 ninja = PATH="$(TOOLS)/bin:$$PATH" ninja -C build -j $(JOBS)
 
-.PHONY: ingot tree package run test unit-tests pytest fuzz tsan lint format lock clean
+.PHONY: ingot tree package web web-test run test unit-tests pytest fuzz tsan lint format lock clean
 
 ingot: build/build.ninja
 	@$(ninja) ingot
@@ -34,6 +37,12 @@ package:
 	python3 -m pip wheel --quiet --no-deps --wheel-dir build/dist .
 	name=ingot-$$(build/bin/ingot --version | grep -o '[0-9.]*$$')-linux-x86_64; \
 	  tar -czf build/dist/$$name.tar.gz -C build --owner=0 --group=0 --transform "s/^package/$$name/" package
+
+web: build/web/build.ninja
+	@$(emscripten) ninja -C build/web -j $(JOBS)
+
+web-test: web
+	INGOT_WEB_TESTS=1 $(MAKE) pytest ARGS="tests/web $(ARGS)"
 
 test: unit-tests pytest
 
@@ -65,7 +74,7 @@ format:
 	PATH="$(LINT)/bin:$$PATH" python3 .ci/lint.py --format $(FILES)
 
 lock:
-	for name in build lint oracle package vulkan; do python3 toolchain/environment.py lock $$name || exit; done
+	for name in build lint oracle package vulkan web binaryen; do python3 toolchain/environment.py lock $$name || exit; done
 
 clean:
 	rm -rf build
@@ -77,3 +86,7 @@ build/build.ninja: toolchain/build.lock cmake/pinned_toolchain.cmake
 build/fuzz/build.ninja: toolchain/build.lock toolchain/lint.lock cmake/fuzzing_toolchain.cmake
 	PATH="$(TOOLS)/bin:$$PATH" INGOT_TOOLCHAIN="$(TOOLS)" INGOT_CLANG="$(LINT)" cmake --fresh --log-level=WARNING -S . \
 	  -B build/fuzz -G Ninja --toolchain cmake/fuzzing_toolchain.cmake -DINGOT_TESTS=OFF
+
+build/web/build.ninja: toolchain/build.lock toolchain/web.lock toolchain/web-sources.txt cmake/web_toolchain.cmake
+	$(emscripten) INGOT_TOOLCHAIN="$(TOOLS)" INGOT_WEB_TOOLCHAIN="$(WEB)" cmake --fresh --log-level=WARNING -S . \
+	  -B build/web -G Ninja --toolchain cmake/web_toolchain.cmake

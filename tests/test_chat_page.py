@@ -1,10 +1,10 @@
 """The chat page, in Chromium."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support.browsers import chromium, send
 from support.scripted_models import scripted_model
 from support.servers import eventually, serve
 
@@ -31,11 +31,8 @@ PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobil
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -58,11 +55,6 @@ def open_page(browser, server, **options):
     page.get_by_role("button", name="Connect").click()
     expect(page.get_by_label("Model")).to_have_value("planner")
     return page
-
-
-def send(page, text):
-    page.get_by_label("Message").fill(text)
-    page.get_by_role("button", name="Send").click()
 
 
 def test_an_answer_is_markdown_and_its_text_stays_text(browser, server, tmp_path):

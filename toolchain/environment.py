@@ -15,6 +15,7 @@ import hashlib
 import importlib
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,15 +33,27 @@ def read_list(path: Path) -> list[str]:
     return [line for line in lines if line]
 
 
-def pip_install(python: Path | str, *arguments: str) -> None:
-    command = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments]
+def pip(python: Path | str, action: str, *arguments: str) -> None:
+    command = [str(python), "-m", "pip", action, "--quiet", "--disable-pip-version-check", *arguments]
     subprocess.run(command, check=True, stdout=sys.stderr, env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"})
+
+
+def unpack_sources(pins: Path, folder: Path) -> None:
+    stamp = folder / pins.name
+    if stamp.exists() and read_list(stamp) == read_list(pins):
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    names = ",".join(pin.split("==")[0] for pin in read_list(pins))
+    pip(sys.executable, "download", "--no-deps", "--no-binary", names, "-r", str(pins), "--dest", str(folder))
+    for archive in folder.glob("*.tar.gz"):
+        subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
+    shutil.copyfile(pins, stamp)
 
 
 def import_rattler() -> Any:
     folder = HOME / RATTLER.replace("==", "-")
     if not folder.exists():
-        pip_install(sys.executable, "--target", str(folder), RATTLER)
+        pip(sys.executable, "install", "--target", str(folder), RATTLER)
     sys.path.insert(0, str(folder))
     return importlib.import_module("rattler")
 
@@ -74,8 +87,10 @@ def install(name: str) -> Path:
         asyncio.run(import_rattler().install(records, target_prefix=prefix, show_progress=sys.stderr.isatty()))
         installed.touch()
     if not set(wheels) <= set(installed.read_text().split()):
-        pip_install(prefix / "bin" / "python", *wheels)
+        pip(prefix / "bin" / "python", "install", *wheels)
         installed.write_text("\n".join(wheels))
+    if (sources := HERE / f"{name}-sources.txt").exists():
+        unpack_sources(sources, prefix / "sources")
     return prefix
 
 

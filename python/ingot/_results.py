@@ -47,6 +47,7 @@ class Result(Piece):
     logprobs: list[TokenScore]
     message: dict[str, Any]  # to append to the conversation
     prompt_tokens: int
+    completion_tokens: int  # with the end token
     cached_tokens: int
     first_token_seconds: float
     decode_tokens_per_second: float

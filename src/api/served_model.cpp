@@ -3,6 +3,7 @@
 #include "api/prompts.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/platform.h"
 #include "convert/plan.h"
 
 namespace ingot {
@@ -10,6 +11,10 @@ namespace ingot {
 // A GPU's context belongs to a thread, so one thread loads the engine, runs it and frees it.
 ServedModel::ServedModel(std::unique_ptr<Model> model, Sampling defaults, Metrics& metrics)
     : model_(std::move(model)), defaults_(std::move(defaults)), metrics_(metrics), tokenizer_(model_->tokenizer()) {
+  if constexpr (kInBrowser) {
+    load();
+    return;
+  }
   std::promise<void> loading;
   std::future<void> loaded = loading.get_future();
   thread_ = std::jthread([this, &promised = loading] {
@@ -65,27 +70,35 @@ void ServedModel::load() {
 }
 
 void ServedModel::serve() {
-  std::list<Batch> batches;
-  int running = 0;  // this engine's part of the gauges, which the one that replaces it shares
-  int waiting = 0;
   while (true) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return closing_ || !arrivals_.empty() || engine_->busy(); });
     if (closing_ && arrivals_.empty() && !engine_->busy()) return;
-    std::list<Batch> arrivals = std::exchange(arrivals_, {});
     lock.unlock();
-
-    for (Batch& batch : arrivals) take(batch);
-    batches.splice(batches.end(), arrivals);
-    std::erase_if(batches, [&](const Batch& batch) {
-      if (!*batch.abandoned) return false;
-      for (const Engine::RequestId id : batch.ids) engine_->cancel(id);
-      return true;
-    });
-    engine_->step();
-    metrics_.running += engine_->running() - std::exchange(running, engine_->running());
-    metrics_.waiting += engine_->waiting() - std::exchange(waiting, engine_->waiting());
+    begin_turn();
+    end_turn();
   }
+}
+
+void ServedModel::begin_turn() {
+  std::unique_lock lock(mutex_);
+  std::list<Batch> arrivals = std::exchange(arrivals_, {});
+  lock.unlock();
+  for (Batch& batch : arrivals) take(batch);
+  batches_.splice(batches_.end(), arrivals);
+  std::erase_if(batches_, [&](const Batch& batch) {
+    if (!*batch.abandoned) return false;
+    for (const Engine::RequestId id : batch.ids) engine_->cancel(id);
+    return true;
+  });
+  engine_->submit();
+}
+
+bool ServedModel::end_turn() {
+  engine_->collect();
+  metrics_.running += engine_->running() - std::exchange(running_, engine_->running());
+  metrics_.waiting += engine_->waiting() - std::exchange(waiting_, engine_->waiting());
+  return engine_->busy();
 }
 
 void ServedModel::take(Batch& batch) {

@@ -1,4 +1,5 @@
-// A loaded model, and the one thread that runs its engine. Every method is safe on many threads.
+// A loaded model, and the one thread that runs its engine. Every method is safe on many threads. In a
+// browser there is no such thread, and the caller takes its turns.
 #pragma once
 
 #include <condition_variable>
@@ -37,6 +38,8 @@ class ServedModel {
   const std::string& name() const { return metrics_.model; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Sampling& defaults() const { return defaults_; }
+  const std::string& device() const { return model_->options().engine.device; }
+  const std::string& hardware() const { return engine_->backend().traits().description; }
   int context() const { return engine_->limits().context; }
   int output_width() const { return engine_->limits().output_width; }
   int adapter_count() const { return static_cast<int>(model_->options().adapters.size()); }
@@ -55,6 +58,11 @@ class ServedModel {
   int room_after(int64_t length, int max_tokens, std::optional<int> window = {}) const;
   // Throws, and runs none, if any cannot run. `on_failure` hears if the engine has no memory to take them.
   void submit(std::vector<Request> requests, Abandoned abandoned, OnFailure on_failure);
+
+  // A turn takes the requests that have come, and runs a step. The device works between its two halves. The second
+  // returns whether the engine has more to do.
+  void begin_turn();
+  bool end_turn();
 
  private:
   struct Batch {
@@ -80,6 +88,9 @@ class ServedModel {
   std::jthread hasher_;
   std::once_flag trie_made_;
   std::shared_ptr<const TokenTrie> trie_;
+
+  std::list<Batch> batches_;
+  int running_ = 0, waiting_ = 0;  // this engine's part of the gauges, which the one that replaces it shares
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -23,7 +23,7 @@ int64_t parse_size(std::string_view option, const std::string& text) {
 }
 
 CacheType parse_cache_type(std::string_view option, const std::string& text) {
-  const auto* found = std::ranges::find(kCacheTypeNames, text);
+  const auto found = std::ranges::find(kCacheTypeNames, text);
   if (found == kCacheTypeNames.end()) fail("{} takes f32, f16, q8, q4 or tiered, not '{}'", option, text);
   return static_cast<CacheType>(found - kCacheTypeNames.begin());
 }

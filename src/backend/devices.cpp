@@ -25,7 +25,9 @@ struct Driver {
 
 // The best first.
 constexpr auto kDrivers = std::to_array<Driver>({
+#ifndef __EMSCRIPTEN__
     {"cuda", cuda::probe, cuda::open, cuda::footprint, cuda::free_bytes},
+#endif
     {"webgpu", webgpu::probe, webgpu::open, webgpu::footprint, webgpu::free_bytes},
     {"cpu", cpu::probe, cpu::open, cpu::footprint},
     {"reference", reference::probe, reference::open, reference::footprint},

@@ -4,12 +4,14 @@
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
+#include <thread>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace ingot {
 namespace {
@@ -31,6 +33,7 @@ File::File(std::filesystem::path path)
 File::~File() { close(descriptor_); }
 
 void File::read(int64_t offset, std::span<std::byte> out) const {
+  if (kInBrowser) std::this_thread::yield();  // there one thread reads for all, and this is when it serves the others
   while (!out.empty()) {
     const ssize_t count = pread(descriptor_, out.data(), out.size(), offset);
     if (count < 0 && errno == EINTR) continue;

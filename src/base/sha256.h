@@ -7,8 +7,6 @@
 #include <string>
 #include <string_view>
 
-struct evp_md_ctx_st;
-
 namespace ingot {
 
 class File;
@@ -23,7 +21,9 @@ class Hasher {
   std::string finish();  // in lower-case hexadecimal
 
  private:
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  struct State;
+
+  std::unique_ptr<State, void (*)(State*)> state_;
 };
 
 std::string sha256(std::string_view bytes);

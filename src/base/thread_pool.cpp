@@ -2,8 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <system_error>
 #include <utility>
+
+#ifdef __EMSCRIPTEN__
+#include <emscripten/threading.h>
+#endif
 
 #include "base/error.h"
 #include "base/processors.h"
@@ -19,8 +24,21 @@ void relax() {
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");
+#elif defined(__EMSCRIPTEN__)
+  emscripten_current_thread_process_queued_calls();
 #endif
 }
+
+#ifdef __EMSCRIPTEN__  // where the library's own waiting polls
+void sleep_while(const std::atomic<int32_t>& value, int32_t old) {
+  const double milliseconds = emscripten_is_main_runtime_thread() ? 0.1 : INFINITY;  // it reads files for the others
+  emscripten_futex_wait(const_cast<std::atomic<int32_t>*>(&value), old, milliseconds);
+}
+void wake(std::atomic<int32_t>& value) { emscripten_futex_wake(&value, kMaxThreads); }
+#else
+void sleep_while(const std::atomic<int32_t>& value, int32_t old) { value.wait(old); }
+void wake(std::atomic<int32_t>& value) { value.notify_all(); }
+#endif
 
 }  // namespace
 
@@ -39,7 +57,7 @@ ThreadPool::ThreadPool(int threads)
 void ThreadPool::stop() {
   stopping_ = true;
   ++loops_started_;
-  loops_started_.notify_all();
+  wake(loops_started_);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -56,7 +74,7 @@ void ThreadPool::run_loop(int count, const void* context, Function function) {
     shares_[thread].claims.store(start_of(thread + 1) << 32 | start_of(thread), std::memory_order_release);
   }
   ++loops_started_;
-  loops_started_.notify_all();
+  wake(loops_started_);
   take_tasks(0);
   await_change(loops_ended_, ended);
   if (failed_) {
@@ -80,7 +98,7 @@ void ThreadPool::take_tasks(int thread) {
   }
   if (done > 0 && unfinished_.fetch_sub(done) == done) {
     ++loops_ended_;
-    loops_ended_.notify_one();
+    wake(loops_ended_);
   }
 }
 
@@ -111,7 +129,7 @@ void ThreadPool::await_change(const std::atomic<int32_t>& value, int32_t old) co
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   for (int spins = 1; value == old; ++spins) {
     oversubscribed_ ? std::this_thread::yield() : relax();
-    if (spins % 16 == 0 && std::chrono::steady_clock::now() > deadline) value.wait(old);
+    if (spins % 16 == 0 && std::chrono::steady_clock::now() > deadline) sleep_while(value, old);
   }
 }
 

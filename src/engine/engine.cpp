@@ -106,6 +106,11 @@ int Engine::running() const {
 }
 
 void Engine::step() {
+  submit();
+  collect();
+}
+
+void Engine::submit() {
   try {
     while (in_flight_.size() < backend_->traits().steps_in_flight && !awaits_tokens()) {
       Batch batch = schedule();
@@ -117,6 +122,13 @@ void Engine::step() {
       for (const Receipt& run : batch.receipts) histories_.note_submitted(*run.job->history);
       in_flight_.push_back(std::move(batch.receipts));
     }
+  } catch (...) {
+    fail_running(std::current_exception());
+  }
+}
+
+void Engine::collect() {
+  try {
     if (in_flight_.empty()) {
       preempt_youngest();
     } else {
@@ -126,14 +138,18 @@ void Engine::step() {
     }
     histories_.tidy();
   } catch (...) {
-    // This allocates nothing. If no job is running, the oldest could not begin, and would otherwise be tried for ever.
-    const RequestId oldest = running() == 0 && !jobs_.empty() ? jobs_.front()->id : 0;
-    for (size_t index = jobs_.size(); index-- > 0;) {
-      const std::shared_ptr<Job> job = jobs_[index];
-      if (job->history != nullptr || job->id == oldest) end(*job, Outcome::Reason::kFailed, std::current_exception());
-    }
-    histories_.forget_idle();
+    fail_running(std::current_exception());
   }
+}
+
+// This allocates nothing. If no job is running, the oldest could not begin, and would otherwise be tried for ever.
+void Engine::fail_running(const std::exception_ptr& error) {
+  const RequestId oldest = running() == 0 && !jobs_.empty() ? jobs_.front()->id : 0;
+  for (size_t index = jobs_.size(); index-- > 0;) {
+    const std::shared_ptr<Job> job = jobs_[index];
+    if (job->history != nullptr || job->id == oldest) end(*job, Outcome::Reason::kFailed, error);
+  }
+  histories_.forget_idle();
 }
 
 void Engine::deliver(const std::vector<Receipt>& receipts, StepResult result) {

@@ -48,6 +48,9 @@ class Engine {
 
   // Runs one step, and calls back with its results. If the backend fails, so does every running request.
   void step();
+  // Its two halves, for a caller that may not wait inside the backend, and so waits between them.
+  void submit();
+  void collect();
 
   void forget_cached_tokens() { histories_.forget_idle(); }
 
@@ -102,6 +105,7 @@ class Engine {
   bool add_run(Batch& batch, const std::shared_ptr<Job>& job, Run::Kind kind, int rows);
   void preempt_youngest();
 
+  void fail_running(const std::exception_ptr& error);
   void deliver(const std::vector<Receipt>& receipts, StepResult result);
   void deliver_run(const Receipt& run, std::span<const Token> tokens, std::span<float> values,
                    std::span<const float> hidden);

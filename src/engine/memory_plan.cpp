@@ -4,6 +4,7 @@
 
 #include "backend/devices.h"
 #include "base/error.h"
+#include "base/platform.h"
 #include "engine/cache_budget.h"
 #include "graph/split.h"
 
@@ -122,7 +123,18 @@ class Planner {
   }
 
   MemoryUse keep_some(const Part& part) {
-    if (!options_.context)
+    // A browser reads files far too slowly to run weights from them.
+    if (kInBrowser && !options_.context) {
+      const int64_t spare = std::max<int64_t>(0, part.usable - part.footprint.weights - sequences() * part.states);
+      context() = std::max(part.cache.longest_context(spare, context()), std::min(context(), kPageTokens));
+    }
+    if (const int64_t need = part.footprint.weights + part.need(context()) + (sequences() - 1) * part.states;
+        kInBrowser && need > part.usable) {
+      fail(Error::Kind::kOutOfMemory,
+           "the model is too large for this browser: it needs {} with a context of {} tokens, and there is room for {}",
+           formatted_bytes(need), context(), formatted_bytes(part.usable));
+    }
+    if (!kInBrowser && !options_.context)
       context() = std::max(part.cache.longest_context(part.usable / 4, context()), std::min(context(), kPageTokens));
     if (part.states > 0 && part.need(context()) + (sequences() - 1) * part.states > part.usable / 2) sequences() = 1;
     const int64_t left = part.usable - part.need(context()) - (sequences() - 1) * part.states;

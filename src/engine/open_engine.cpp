@@ -37,8 +37,8 @@ std::shared_ptr<ColdHistories> open_cold_cache(Backend& backend, const Blueprint
                                                const EngineOptions& options, const MemoryPlan& plan, const Room& room) {
   constexpr int64_t kMostQueuedBytes = 512 << 20;
   const ColdCacheOptions& cold = options.cold_cache;
-  const int64_t memory =
-      cold.memory.value_or(has_own_memory(options.device) ? std::max<int64_t>(0, room.host - plan.host.peak()) / 4 : 0);
+  const bool spills = has_own_memory(options.device) && !backend.traits().block_format.empty();
+  const int64_t memory = cold.memory.value_or(spills ? std::max<int64_t>(0, room.host - plan.host.peak()) / 4 : 0);
   if (blueprint.purpose.task != Purpose::Task::kGenerate || (memory == 0 && !cold.folder)) return nullptr;
   if (backend.traits().block_format.empty()) fail("the {} device has no cache outside its own memory", options.device);
   const std::string identity =

@@ -4,11 +4,8 @@
 #include "api/sampling_defaults.h"
 #include "api/settings.h"
 #include "base/error.h"
+#include "library/boundary.h"
 #include "library/job.h"
-
-struct ingot_model {  // NOLINT(readability-identifier-naming)
-  std::shared_ptr<ingot::ServedModel> served;
-};
 
 struct ingot_job : ingot::library::Job {  // NOLINT(readability-identifier-naming)
   using Job::Job;
@@ -18,41 +15,6 @@ namespace ingot::library {
 namespace {
 
 thread_local std::array<char, 4096> last_error;  // of a fixed size, so that a lack of memory can be told
-
-ingot_status failed(ingot_status status, std::string_view message) noexcept {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
-  return status;
-}
-
-ingot_status status_of(Error::Kind kind) {
-  switch (kind) {
-    case Error::Kind::kBadInput: return INGOT_BAD_INPUT;
-    case Error::Kind::kNotFound: return INGOT_NOT_FOUND;
-    case Error::Kind::kContextFull: return INGOT_CONTEXT_FULL;
-    case Error::Kind::kOutOfMemory: return INGOT_OUT_OF_MEMORY;
-    case Error::Kind::kInterrupted: return INGOT_INTERRUPTED;
-    default: return INGOT_SYSTEM;
-  }
-}
-
-// Puts what `make` returns in `place`, or null if it throws.
-template <typename Made, typename Make>
-ingot_status produce(Made** place, const Make& make) noexcept {
-  if (place == nullptr) return failed(INGOT_BAD_INPUT, "the place for the result is NULL");
-  *place = nullptr;
-  try {
-    *place = make();
-    return INGOT_OK;
-  } catch (const Error& error) {
-    return failed(status_of(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return failed(INGOT_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return failed(INGOT_SYSTEM, error.what());
-  } catch (...) {
-    return failed(INGOT_SYSTEM, "a callback threw an exception");
-  }
-}
 
 Json read_object(const char* text, std::string_view name) {
   Json object = text != nullptr ? parse_json(text, name) : Json::object();
@@ -158,6 +120,23 @@ ingot_model* open_model(const Fields& body, ingot_progress progress, void* conte
 }
 
 }  // namespace
+
+ingot_status failed(ingot_status status, std::string_view message) noexcept {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return status;
+}
+
+ingot_status status_of(Error::Kind kind) {
+  switch (kind) {
+    case Error::Kind::kBadInput: return INGOT_BAD_INPUT;
+    case Error::Kind::kNotFound: return INGOT_NOT_FOUND;
+    case Error::Kind::kContextFull: return INGOT_CONTEXT_FULL;
+    case Error::Kind::kOutOfMemory: return INGOT_OUT_OF_MEMORY;
+    case Error::Kind::kInterrupted: return INGOT_INTERRUPTED;
+    default: return INGOT_SYSTEM;
+  }
+}
+
 }  // namespace ingot::library
 
 using namespace ingot;

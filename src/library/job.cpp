@@ -7,7 +7,8 @@ namespace ingot::library {
 namespace {
 
 constexpr std::string_view kGenerating =
-    "max_tokens temperature top_k top_p min_p repetition_penalty presence_penalty frequency_penalty logit_bias seed "
+    "max_tokens max_completion_tokens response_format temperature top_k top_p min_p repetition_penalty "
+    "presence_penalty frequency_penalty logit_bias seed "
     "stop ignore_eos json_schema regex grammar logprobs stream lora";
 constexpr std::string_view kChatting =
     "messages tools tool_choice parallel_tool_calls enable_thinking reasoning_effort thinking_token_budget "
@@ -30,6 +31,7 @@ Json details_of(const Completion& completion) {
           {"logprobs", std::move(scores)},
           {"stop", completion.stop ? Json(*completion.stop) : Json()},
           {"prompt_tokens", completion.prompt_tokens},
+          {"completion_tokens", completion.drawn_tokens},
           {"cached_tokens", completion.outcome.cached_tokens},
           {"first_token_seconds", completion.first_token_seconds},
           {"decode_tokens_per_second", completion.decode_tokens_per_second()}};

@@ -28,7 +28,7 @@ std::string_view task_name(Purpose::Task task) {
 
 Purpose::Pooling pooling_named(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>({"first", "last", "mean", "max"});
-  const auto* found = std::ranges::find(kNames, name);
+  const auto found = std::ranges::find(kNames, name);
   if (found == kNames.end()) fail("pooling must be one of {}, not '{}'", joined(kNames), name);
   return static_cast<Purpose::Pooling>(found - kNames.begin());
 }

@@ -1,4 +1,4 @@
-// What needs Unicode's tables. Only unicode.cpp knows which library holds them. All text here must be valid UTF-8.
+// What needs Unicode's tables. All text here must be valid UTF-8.
 #pragma once
 
 #include <cstddef>

@@ -1,32 +1,11 @@
-// The chat page: a conversation with one of the server's models, through its OpenAI routes.
+// The chat page: a conversation, in OpenAI's shapes, with whatever connection.js reaches.
+import { complete, connect } from "./connection.js";
 import { element, renderMarkdown } from "./markdown.js";
 
 const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
 let messages = [];
 let attached = []; // the data URLs of the next message's images
 let answering = null; // the AbortController of the answer in progress
-
-async function call(path, body, signal) {
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${sessionStorage.getItem("key") ?? ""}` };
-  const response = await fetch(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
-  ui.unlock.hidden = response.status !== 401;
-  if (!response.ok) throw new Error((await response.json()).error.message);
-  return response;
-}
-
-async function* chunks(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let pending = ""; ; ) {
-    const { value, done } = await reader.read();
-    if (done) throw new Error("The connection was lost.");
-    const lines = (pending + value).split("\n");
-    pending = lines.pop();
-    for (const line of lines) {
-      if (line === "data: [DONE]") return;
-      if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length));
-    }
-  }
-}
 
 // Follows the conversation's end, unless the reader has scrolled away from it.
 function following(change) {
@@ -69,7 +48,7 @@ class Answer {
 async function receive(answer, history, signal) {
   const request = { model: ui.model.value, messages: history, stream: true, stream_options: { include_usage: true } };
   const notes = [];
-  for await (const { error, choices, usage, timings } of chunks(await call("v1/chat/completions", request, signal))) {
+  for await (const { error, choices, usage, timings } of await complete(request, signal)) {
     if (error) throw new Error(error.message);
     if (choices[0]) answer.add(choices[0].delta);
     if (choices[0]?.finish_reason === "length") notes.push("The context is full");
@@ -141,17 +120,6 @@ async function ask(text, images) {
   }
 }
 
-async function listModels() {
-  try {
-    const { data } = await (await call("v1/models")).json();
-    const names = data.filter((model) => model.capabilities.includes("tools")).map((model) => model.id);
-    ui.model.replaceChildren(...names.map((name) => new Option(name)));
-    ui.notice.textContent = names.length ? "" : "None of this server's models can chat.";
-  } catch (error) {
-    if (ui.unlock.hidden || sessionStorage.getItem("key")) ui.notice.textContent = error.message;
-  }
-}
-
 ui.composer.onsubmit = (event) => {
   event.preventDefault();
   if (!answering && (ui.message.value.trim() || attached.length)) ask(ui.message.value, attached);
@@ -181,9 +149,4 @@ ui.clear.onclick = () => {
   ui.notice.textContent = "";
   ui.message.focus();
 };
-ui.unlock.onsubmit = (event) => {
-  event.preventDefault();
-  sessionStorage.setItem("key", ui.key.value);
-  listModels();
-};
-listModels();
+connect();

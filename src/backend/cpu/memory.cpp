@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 
 #include <sys/mman.h>
 
@@ -10,12 +12,16 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr size_t kSmallPage = 4096, kHugePage = size_t{2} << 20;
-constexpr size_t kSlabBytes = size_t{256} << 20;
+// A browser's memory has no huge pages, and costs as much whether or not it is touched.
+constexpr size_t kSmallPage = 4096, kHugePage = kInBrowser ? kSmallPage : size_t{2} << 20;
+constexpr size_t kSlabBytes = kInBrowser ? 0 : size_t{256} << 20;
 
 std::byte* map(size_t size) {
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) fail(Error::Kind::kOutOfMemory, "cannot allocate {} of memory", formatted_bytes(size));
+  void* data = kInBrowser ? std::aligned_alloc(kCacheLine, size)
+                          : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == nullptr || data == MAP_FAILED)
+    fail(Error::Kind::kOutOfMemory, "cannot allocate {} of memory", formatted_bytes(size));
+  if (kInBrowser) std::memset(data, 0, size);
   return static_cast<std::byte*>(data);
 }
 
@@ -35,10 +41,13 @@ int64_t touched_bytes(int64_t used) { return round_up(used, used >= kHugePage ? 
 
 Mapping::Mapping(size_t size) {
   size = touched_bytes(size);
-  data_ = {size >= kHugePage ? map_huge(size) : map(size), Unmap{size}};
+  data_ = {size >= kHugePage && !kInBrowser ? map_huge(size) : map(size), Unmap{size}};
 }
 
-void Mapping::Unmap::operator()(std::byte* data) const { munmap(data, size); }
+void Mapping::Unmap::operator()(std::byte* data) const {
+  if constexpr (kInBrowser) return std::free(data);
+  munmap(data, size);
+}
 
 std::byte* Arena::allocate(size_t size) {
   size = round_up(size, kCacheLine);

@@ -7,6 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/platform.h"
+
 namespace ingot::cpu {
 
 constexpr int kCacheLine = 64;
@@ -22,6 +24,7 @@ constexpr T round_up(T value, std::type_identity_t<T> multiple) {
 }
 
 inline void prefetch_bytes(const void* data, int64_t size) {
+  if constexpr (kInBrowser) return;  // WebAssembly has no such instruction
   for (int64_t offset = 0; offset < size; offset += kCacheLine) {
     __builtin_prefetch(static_cast<const char*>(data) + offset);
     asm volatile("");  // or the compiler may drop a loop that does nothing else

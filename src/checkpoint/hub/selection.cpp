@@ -125,6 +125,13 @@ bool has_safetensors(const Listing& listing) {
          listing.files.contains(kAdapterFile);
 }
 
+std::vector<std::string> usual_files() {
+  std::vector<std::string> names(std::begin(kSideFiles), std::end(kSideFiles));
+  names.insert(names.end(), std::begin(kOlderTokenizerFiles), std::end(kOlderTokenizerFiles));
+  for (const std::string_view name : {kSafetensorsFile, kSafetensorsIndex}) names.emplace_back(name);
+  return names;
+}
+
 std::filesystem::path gather_files(const Listing& listing, const ModelName& name, Checkpoint::Parts parts,
                                    const std::filesystem::path& snapshot,
                                    const std::function<void(const std::string&)>& need) {

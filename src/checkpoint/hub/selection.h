@@ -25,6 +25,9 @@ std::optional<std::string> gguf_projector(const Listing& listing, const std::str
 // Whether the repository has weights in a form for Transformers.
 bool has_safetensors(const Listing& listing);
 
+// The names to try where there is no listing: all that a folder of safetensors may hold, apart from shards.
+std::vector<std::string> usual_files();
+
 // Calls `need` for each file, weights last; it must leave the file in `snapshot`. Returns the path to open.
 std::filesystem::path gather_files(const Listing& listing, const ModelName& name, Checkpoint::Parts parts,
                                    const std::filesystem::path& snapshot,

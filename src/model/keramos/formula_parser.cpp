@@ -81,9 +81,9 @@ class Parser {
   Number number() {
     Number value = 0;
     const bool starts = is_digit(peek()) || peek() == '.';
-    const auto [end, error] = std::from_chars(text_.begin() + at_, text_.end(), value);
+    const auto [end, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), value);
     if (!starts || error != std::errc()) reject("expected a number within range");
-    at_ = end - text_.begin();
+    at_ = end - text_.data();
     return value;
   }
 

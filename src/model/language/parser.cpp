@@ -146,7 +146,7 @@ class Parser {
     const Nesting nesting(*this);
     Syntax left = unary();
     while (next().kind == Word::Kind::kSymbol) {
-      const auto* found = std::ranges::find(kBinaryLevels, next().text, [](const auto& entry) { return entry.first; });
+      const auto found = std::ranges::find(kBinaryLevels, next().text, [](const auto& entry) { return entry.first; });
       if (found == kBinaryLevels.end() || found->second < lowest) break;
       ++at_;
       if (found->first == "not") expect("in");

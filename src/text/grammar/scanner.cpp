@@ -32,8 +32,8 @@ char32_t Scanner::character() {
 char32_t Scanner::hexadecimal(size_t digits) {
   const std::string_view text = rest().substr(0, digits);
   uint32_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, 16);
-  if (error != std::errc() || end != text.begin() + digits || value > CharacterSet::kLast) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, 16);
+  if (error != std::errc() || end != text.data() + digits || value > CharacterSet::kLast) {
     refuse("expected a character's number in hexadecimal");
   }
   at_ += digits;
@@ -44,7 +44,7 @@ std::optional<int> Scanner::count() {
   while (accept(" ")) continue;
   if (!next_is_one_of("0123456789")) return std::nullopt;
   int value = 0;
-  const auto [end, error] = std::from_chars(rest().begin(), rest().end(), value);
+  const auto [end, error] = std::from_chars(rest().data(), rest().data() + rest().size(), value);
   if (error != std::errc()) refuse("this count is too large");
   at_ = end - source_.data();
   return value;

@@ -16,7 +16,8 @@ std::string float_text(double number) {
   std::array<char, 40> buffer{};
   const bool plain = number == 0 || (std::abs(number) >= 1e-4 && std::abs(number) < 1e16);
   const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
-  const std::string text(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, format).ptr);
+  const std::string text(buffer.data(),
+                         std::to_chars(buffer.data(), buffer.data() + buffer.size(), number, format).ptr);
   return plain && text.find('.') == kNowhere ? text + ".0" : text;
 }
 

@@ -1,12 +1,11 @@
 #include "text/jinja/text.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
-#include <utf8proc.h>
-
 #include "text/jinja/budget.h"
+#include "text/unicode_tables.h"
+#include "text/utf8.h"
 
 namespace ingot::jinja {
 namespace {
@@ -22,29 +21,19 @@ void mark(MarkedText& out, size_t begin, size_t end) {
   out.untrusted.back().end = end;
 }
 
-// Some letters, such as ß, have no capital of their own: theirs is that of the letters to which they fold.
-std::string raised(char32_t code, bool title) {
-  std::array<utf8proc_int32_t, 4> folded{};
-  const auto count = is_lower(code) ? utf8proc_decompose_char(code, folded.data(), 4, UTF8PROC_CASEFOLD, nullptr) : 1;
-  const auto raise = title ? utf8proc_totitle : utf8proc_toupper;
-  if (count < 2) return utf8(raise(code));
-  std::string text;
-  for (int i = 0; i < count; ++i) text += utf8(title && i > 0 ? folded[i] : raise(folded[i]));
-  return text;
-}
-
 std::string lowered(char32_t code, bool ends_word) {
   if (code == U'İ') return "i\u0307";
-  return code == U'Σ' && ends_word ? "ς" : utf8(utf8proc_tolower(code));
+  return code == U'Σ' && ends_word ? "ς" : utf8(simple_lowercase(code));
 }
 
 }  // namespace
 
 Character first_character(std::string_view text) {
   if (text.empty()) return {};
-  utf8proc_int32_t code = 0;
-  const auto size = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), text.size(), &code);
-  return size > 0 ? Character{static_cast<char32_t>(code), text.substr(0, size)} : Character{0xFFFD, text.substr(0, 1)};
+  const std::string_view bytes = text.substr(0, utf8_length(text[0]));
+  size_t offset = 0;
+  return valid_utf8_length(bytes) > 0 ? Character{read_utf8(bytes, offset), bytes}
+                                      : Character{0xFFFD, text.substr(0, 1)};
 }
 
 Character last_character(std::string_view text) {
@@ -70,29 +59,17 @@ size_t offset_of_character(std::string_view text, size_t index) {
 }
 
 std::string utf8(char32_t code) {
-  std::array<uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+  std::string text;
+  if (code <= 0x10FFFF) append_utf8(text, code);
+  return text;
 }
 
-bool is_space(char32_t code) {
-  const auto category = utf8proc_category(code);
-  return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= 0x1F) || code == 0x85 ||
-         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
-}
-
-bool is_letter(char32_t code) {
-  const auto category = utf8proc_category(code);
-  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
-}
-
-bool is_digit(char32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_ND; }
-bool is_upper(char32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_LU; }
-bool is_lower(char32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_LL; }
-
-bool is_printable(char32_t code) {
-  const auto category = utf8proc_category(code);
-  return code == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS);
-}
+bool is_space(char32_t code) { return is_white_space(code) || (code >= 0x1C && code <= 0x1F); }
+bool is_letter(char32_t code) { return category_of(code) <= Category::kOtherLetter; }
+bool is_digit(char32_t code) { return category_of(code) == Category::kDigit; }
+bool is_upper(char32_t code) { return category_of(code) == Category::kUpper; }
+bool is_lower(char32_t code) { return category_of(code) == Category::kLower; }
+bool is_printable(char32_t code) { return code == ' ' || category_of(code) < Category::kSeparator; }
 
 size_t find_text(std::string_view text, std::string_view part, size_t from) {
   if (from > text.size()) return kNowhere;
@@ -176,7 +153,8 @@ MarkedText in_case(const MarkedText& source, Case wanted) {
     return is_space(*previous) || std::u32string_view(U"-({[<").find(*previous) != kNowhere;
   };
   append_translated(out, source, [&](Character character, std::string& text) {
-    const std::string_view rest(character.bytes.end(), source.text.data() + source.text.size());
+    const std::string_view rest(character.bytes.data() + character.bytes.size(),
+                                source.text.data() + source.text.size());
     if (character.code == 0xFFFD) {
       text += character.bytes;
     } else if (raises()) {

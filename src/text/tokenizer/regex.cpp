@@ -106,13 +106,6 @@ Regex::Regex(std::string_view pattern) {
   compiled_ = std::make_shared<Compiled>(std::string(pattern), std::move(code));
 }
 
-Regex Regex::literal(std::string_view text) {
-  require_utf8(text);
-  std::string pattern;
-  for (size_t offset = 0; offset < text.size();) pattern += formatted("\\x{{{:X}}}", uint32_t{read_utf8(text, offset)});
-  return Regex(pattern);
-}
-
 void Regex::for_each_match(std::string_view text, const OnMatch& on_match) const {
   thread_local const Scratch scratch;
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.data.get());

@@ -1,10 +1,13 @@
-// Regular expressions, as tokenizer.json writes them. Only regex.cpp knows which library runs them.
+// Regular expressions, as tokenizer.json writes them. PCRE2 runs them, or a browser's own engine.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <string_view>
+
+#include "base/format.h"
+#include "text/utf8.h"
 
 namespace ingot::tokenizer {
 
@@ -25,5 +28,12 @@ class Regex {
 
   std::shared_ptr<const Compiled> compiled_;
 };
+
+inline Regex Regex::literal(std::string_view text) {
+  require_utf8(text);
+  std::string pattern;
+  for (size_t offset = 0; offset < text.size();) pattern += formatted("\\x{{{:X}}}", uint32_t{read_utf8(text, offset)});
+  return Regex(pattern);
+}
 
 }  // namespace ingot::tokenizer

@@ -97,8 +97,21 @@ void unpack_codes(const Codec& codec, const std::byte* __restrict packed, int gr
   }
 }
 
+// One for each row of a panel.
+template <typename SubScale>
+HWY_INLINE std::pair<Floats, Floats> load_sub_scales(const std::byte* source) {
+#if HWY_ARCH_WASM  // which widens by one step at a time
+  const auto shorts = load_widened<SubScale>(kShorts, source);
+  return {hn::ConvertTo(kFloats, hn::PromoteLowerTo(kInts, shorts)),
+          hn::ConvertTo(kFloats, hn::PromoteUpperTo(kInts, shorts))};
+#else
+  return {hn::ConvertTo(kFloats, load_widened<SubScale>(kInts, source)),
+          hn::ConvertTo(kFloats, load_widened<SubScale>(kInts, source + kLanes))};
+#endif
+}
+
 // Scales or offsets, times their sub-scales, as [part of a group, row]. Each sub-scale serves `repeats` parts.
-template <typename Scale, typename SubScale>
+template <typename Scale, typename SubScale, bool kRepeats>
 void expand_scales(const Codec& codec, const std::byte* scales, const std::byte* sub_scales, int columns, int repeats,
                    float* out) {
   const int subs_in_scale = codec.has_sub_scales() ? codec.scale_group / codec.group : 0;
@@ -108,25 +121,26 @@ void expand_scales(const Codec& codec, const std::byte* scales, const std::byte*
       hn::Store(first, kFloats, out);
       hn::Store(second, kFloats, out + kLanes);
       out += kPanelRows;
-    } while (HWY_UNLIKELY(--left > 0));
+    } while (kRepeats && --left > 0);
   };
   for (const int scale_group = codec.scale_group; columns > 0; columns -= scale_group) {
     const Floats first = load_widened<Scale>(kFloats, scales);
     const Floats second = load_widened<Scale>(kFloats, scales + kLanes * sizeof(Scale));
     scales += kPanelRows * sizeof(Scale);
     if (subs_in_scale == 0) store(first, second);
+    HWY_UNROLL(4)
     for (int sub = 0; sub < subs_in_scale; ++sub, sub_scales += kPanelRows) {
-      store(hn::Mul(first, hn::ConvertTo(kFloats, load_widened<SubScale>(kInts, sub_scales))),
-            hn::Mul(second, hn::ConvertTo(kFloats, load_widened<SubScale>(kInts, sub_scales + kLanes))));
+      const auto [first_sub, second_sub] = load_sub_scales<SubScale>(sub_scales);
+      store(hn::Mul(first, first_sub), hn::Mul(second, second_sub));
     }
   }
 }
 
 template <typename SubScale>
-auto scale_expander(ScaleFormat format) {
-  if (format == ScaleFormat::kF32) return expand_scales<float, SubScale>;
-  if (format == ScaleFormat::kBF16) return expand_scales<hwy::bfloat16_t, SubScale>;
-  return expand_scales<hwy::float16_t, SubScale>;
+auto scale_expander(ScaleFormat format, int repeats) {
+  if (format == ScaleFormat::kF32) return expand_scales<float, SubScale, true>;
+  if (format == ScaleFormat::kBF16) return expand_scales<hwy::bfloat16_t, SubScale, true>;
+  return repeats > 1 ? expand_scales<hwy::float16_t, SubScale, true> : expand_scales<hwy::float16_t, SubScale, false>;
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

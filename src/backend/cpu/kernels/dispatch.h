@@ -16,6 +16,8 @@
 #else
 #define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_AVX3_DL))
 #endif
+#elif defined(__wasm__)
+#define HWY_COMPILE_ONLY_STATIC  // a module that holds an instruction which the browser lacks does not load at all
 #else
 #define HWY_BASELINE_TARGETS HWY_NEON_WITHOUT_AES
 #define HWY_DISABLED_TARGETS (~(HWY_NEON_WITHOUT_AES | HWY_NEON_BF16))

@@ -22,8 +22,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
-constexpr int kFloatTileRows = HWY_TARGET == HWY_AVX2 ? 6 : 12;
-constexpr int kTwoPanelRows = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+constexpr int kFloatTileRows = HWY_ARCH_WASM ? 4 : HWY_TARGET == HWY_AVX2 ? 6 : 12;
+constexpr int kTwoPanelRows = HWY_ARCH_WASM || HWY_TARGET == HWY_AVX2 ? 2 : 4;
 constexpr int kScaleBytes = kPanelRows * sizeof(hwy::bfloat16_t);
 
 inline void copy_floats(const InputFormat& /*format*/, std::span<const float> values, std::byte* out,

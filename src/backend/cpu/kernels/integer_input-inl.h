@@ -23,7 +23,7 @@ constexpr hn::ScalableTag<int16_t> kShorts;
 
 // One instruction, where Highway's SumsOf2 takes four.
 HWY_INLINE Ints add_pairs(hn::Vec<decltype(kShorts)> shorts) {
-  return hn::WidenMulPairwiseAdd(kInts, shorts, hn::Set(kShorts, 1));
+  return hn::WidenMulPairwiseAdd(kInts, shorts, hn::BitCast(kShorts, constant_words<0x00010001>()));
 }
 
 // A part of a group is summed as an exact integer, and then scaled.

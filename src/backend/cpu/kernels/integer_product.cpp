@@ -164,8 +164,9 @@ class IntegerProduct final : public Product {
   const Codec codec_ = *type_.codec;
   const ChunkLayout whole_chunk_{codec_, kCodeChunk, kPanelRows};
   const int repeats_ = codec_.group * arithmetic_of(codec_).parts / kGroupColumns;
-  const decltype(&expand_scales<float, int8_t>) expand_scales_ = scale_expander<int8_t>(codec_.scale_format);
-  const decltype(expand_scales_) expand_offsets_ = scale_expander<uint8_t>(codec_.scale_format);
+  const decltype(&expand_scales<float, int8_t, true>) expand_scales_ =
+      scale_expander<int8_t>(codec_.scale_format, repeats_);
+  const decltype(expand_scales_) expand_offsets_ = scale_expander<uint8_t>(codec_.scale_format, repeats_);
   // A second tile unpacks the codes again, which pays only where that is cheap or has arithmetic units to itself.
   const int most_streamed_rows_ = kHasQuadDot || (codec_.bits == 4 && codec_.table == nullptr) ? 8 : 5;
   const Unpacker unpack_ = unpacker(codec_);

@@ -42,7 +42,12 @@ HWY_INLINE Ints add_products(Words codes, Ints input, Ints sums) {
   } else if constexpr (kHasQuadDot) {
     return hn::SumOfMulQuadAccumulate(kInts, unsigned_codes, signed_input, sums);
   } else {
+#ifdef __wasm_relaxed_simd__
+    // These codes have at most 6 bits, and up to 7 this gives the same on every processor.
+    const hn::Vec<decltype(kShorts)> products{wasm_i16x8_relaxed_dot_i8x16_i7x16(signed_input.raw, unsigned_codes.raw)};
+#else
     const auto products = hn::SatWidenMulPairwiseAdd(kShorts, unsigned_codes, signed_input);
+#endif
     return hn::BitCast(kInts, hn::Add(hn::BitCast(kShorts, sums), products));
   }
 }

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Target kTargets[] = {
     {"avx512-bf16", HWY_AVX3_ZEN4}, {"avx512", HWY_AVX3_DL},        {"avx2", HWY_AVX2},
-    {"neon-dot", HWY_NEON_BF16},    {"neon", HWY_NEON_WITHOUT_AES},
+    {"neon-dot", HWY_NEON_BF16},    {"neon", HWY_NEON_WITHOUT_AES}, {"wasm-simd", HWY_WASM},
 };
 
 }  // namespace

@@ -44,11 +44,46 @@ HWY_INLINE void store(Floats values, float* out, int count = kLanes) {
   count == kLanes ? hn::StoreU(values, kFloats, out) : hn::StoreN(values, kFloats, out, count);
 }
 
+#if HWY_ARCH_WASM
+// A browser builds a vector constant anew each time round a loop, unless it has to load it.
+template <uint32_t kBits>
+inline uint32_t opaque_word = kBits;
+
+template <uint32_t kBits>
+HWY_INLINE Words constant_words() {
+  return hn::Set(kWords, opaque_word<kBits>);
+}
+
+// Highway's emulation takes three times as long, and makes infinity finite. A magnitude's exponent moves to the top of
+// f32's range, so that infinity stays so, and is scaled back. A subnormal, read as if it were normal, is then half way
+// from its true value to 2^-14.
+HWY_INLINE Floats load_halves(const void* source) {
+  const Words bits = hn::ShiftLeft<13>(Words{wasm_i32x4_load16x4(source)});
+  const Words moved = hn::Add(hn::And(bits, constant_words<0x0FFFE000>()), constant_words<(255 - 31) << 23>());
+  const Floats normal = hn::Mul(hn::BitCast(kFloats, moved), hn::BitCast(kFloats, constant_words<(127 - 112) << 23>()));
+  const Floats subnormal = hn::Sub(hn::Add(normal, normal), hn::BitCast(kFloats, constant_words<(127 - 14) << 23>()));
+  return hn::Or(Floats{wasm_f32x4_pmin(normal.raw, subnormal.raw)},
+                hn::BitCast(kFloats, hn::And(bits, constant_words<0x80000000>())));
+}
+#else
+template <uint32_t kBits>
+HWY_INLINE Words constant_words() {
+  return hn::Set(kWords, kBits);
+}
+
+HWY_INLINE Floats load_halves(const void* source) {
+  const hn::Rebind<hwy::float16_t, decltype(kFloats)> halves;
+  return hn::PromoteTo(kFloats, hn::LoadU(halves, static_cast<const hwy::float16_t*>(source)));
+}
+#endif
+
 // A vector's worth of T, widened to the lanes of `tag`.
 template <typename T, typename Tag>
 HWY_INLINE auto load_widened(Tag tag, const void* source) {
   if constexpr (std::is_same_v<T, hn::TFromD<Tag>>) {
     return hn::LoadU(tag, static_cast<const T*>(source));
+  } else if constexpr (std::is_same_v<T, hwy::float16_t>) {
+    return load_halves(source);
   } else {
     return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<T, Tag>(), static_cast<const T*>(source)));
   }
@@ -88,6 +123,8 @@ template <typename Vector>
 HWY_INLINE void settle(Vector& vector) {
 #if HWY_ARCH_X86
   asm volatile("" : "+v"(vector.raw));
+#elif HWY_ARCH_WASM
+  static_cast<void>(vector);  // the browser allocates the registers
 #else
   asm volatile("" : "+w"(vector.raw));
 #endif

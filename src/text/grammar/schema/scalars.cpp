@@ -66,7 +66,8 @@ std::string magnitude_text(const Json& number) {
   std::array<char, 400> buffer;
   const double magnitude = std::fabs(number.get<double>());
   if (number.is_number_integer()) return json_text(number).substr(number < 0 ? 1 : 0);
-  return {buffer.data(), std::to_chars(buffer.begin(), buffer.end(), magnitude, std::chars_format::fixed).ptr};
+  return {buffer.data(),
+          std::to_chars(buffer.data(), buffer.data() + buffer.size(), magnitude, std::chars_format::fixed).ptr};
 }
 
 int count_of(const Json& number) { return static_cast<int>(std::clamp<double>(number, -1, kUnbounded)); }
