@@ -73,3 +73,11 @@ def test_an_embedder_gives_the_native_embedding(tab):
         tab.open(f"{server.url}/")
     expected = ingot_json("embed", folder, "A furnace melts ore.", "--json")["embeddings"][0]
     assert np.allclose(tab.run('return [...(await model.embed("A furnace melts ore."))];'), expected, atol=1e-3)
+
+
+def test_layers_that_the_gpu_has_no_room_for_run_on_the_cpu(tab):
+    folder, expected = saved_case("llama")
+    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    facts = tab.open(folder, device="webgpu", kv="f32", context=64, memory="0.8MB")
+    assert ", and WebAssembly" in facts["hardware"]
+    assert_same_logits(expected[:40], tab.logits(TOKENS[:40]))

@@ -193,3 +193,12 @@ def test_a_model_that_is_too_large_is_refused_before_it_is_read(tab, tmp_path, h
     with pytest.raises(Refusal, match=r"out_of_memory: .*it has 20\.0 GB"):
         tab.open("owner/repo", hub=hub.url, device="cpu")
     assert not any("/resolve/" in request["path"] for request in hub.requests)
+
+
+def test_a_model_may_fill_more_than_two_gigabytes_of_memory(tab, tmp_path):
+    from support.shapes import hollow_gguf
+
+    tab.open(hollow_gguf(tmp_path / "large.gguf", "qwen3-4b"), device="cpu")
+    assert tab.call("tokenize", "abb") == [2, 1]
+    assert not tab.logits([5]).any()
+    assert tab.call("generate", "ab", {"max_tokens": 1, "logit_bias": {"7": 100}})["text"] == "t7"
