@@ -62,7 +62,7 @@ class Gpu {
   // The shader's entry point is `main`. It need not use every binding.
   virtual Handle compile(std::string_view name, std::string_view source, std::span<const Access> bindings) = 0;
   virtual Handle bind(Handle pipeline, std::span<const Binding> bindings) = 0;
-  // As one compute pass. Like a copy, it may be held back until the next write or read.
+  // As one compute pass. Like a copy, it may be held back until the next write, pass or read.
   virtual void dispatch(std::span<const Dispatch> dispatches) = 0;
   // Likewise, but waits, and returns the seconds of each. Zeros if the device has no clock.
   virtual std::vector<double> dispatch_timed(std::span<const Dispatch> dispatches) {

@@ -18,7 +18,7 @@ std::string_view pattern_of(Term::Op op) {
     case kAdd: return "t{0} + t{1}";
     case kSubtract: return "t{0} - t{1}";
     case kMultiply: return "unfused(t{0} * t{1})";
-    case kDivide: return "t{0} / t{1}";
+    case kDivide: return "quotient(t{0}, t{1})";
     case kPower: return "power(t{0}, t{1})";
     case kMax: return "maximum(t{0}, t{1})";
     case kMin: return "minimum(t{0}, t{1})";

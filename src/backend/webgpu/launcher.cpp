@@ -86,6 +86,7 @@ const Launcher::ReadyPlan* Launcher::prepare(const PassShape& shape, std::span<c
 
 Launcher::ReadyPlan Launcher::bind(Plan plan) {
   for (const int arena : {0, 1}) reserve(arenas_[arena], plan.arena_words[arena] * kWordBytes);
+  compile(plan.launches, {});  // first, since what may fail should not leave handles behind
   std::vector<uint32_t> arguments;
   std::vector<Binding> ranges;
   for (const Launch& launch : plan.launches) {

@@ -77,7 +77,10 @@ class NativeGpu : public Gpu {
     return last_;
   }
 
-  void dispatch(std::span<const Dispatch> dispatches) override { encode_pass(dispatches, nullptr); }
+  void dispatch(std::span<const Dispatch> dispatches) override {
+    if (encoder_) submit();
+    encode_pass(dispatches, nullptr);
+  }
 
   // Each is a pass of its own, which adds a few microseconds to it.
   std::vector<double> dispatch_timed(std::span<const Dispatch> dispatches) override {

@@ -92,7 +92,7 @@ void PanelFormat::describe(Kernel& kernel, int number) const {
   const Codec codec = type_->codec.value_or(Codec{.scale_format = type_ == &kF16    ? ScaleFormat::kF16
                                                                   : type_ == &kBF16 ? ScaleFormat::kBF16
                                                                                     : ScaleFormat::kF32});
-  constexpr std::array<std::string_view, 3> kWidenings = {"unpack2x16float", "two_bf16", "0"};
+  const std::array<std::string_view, 3> widenings = {type_->codec ? "two_f16" : "unpack2x16float", "two_bf16", "0"};
   const int zero = codec.table != nullptr ? 128 : codec.zero_point;
   kernel.add("#include unit")
       .set("M", number)
@@ -117,7 +117,7 @@ void PanelFormat::describe(Kernel& kernel, int number) const {
       .set("SCALE_BYTES", scale_bytes_)
       .set("SUB_BYTES", sub_bytes_)
       .set("F32_SCALES", codec.scale_format == ScaleFormat::kF32)
-      .set("TWO_HALVES", kWidenings[static_cast<int>(codec.scale_format)])
+      .set("TWO_HALVES", widenings[static_cast<int>(codec.scale_format)])
       .set("HAS_OFFSET", codec.has_offset ? "true" : "false")
       .add("#repeat codec");
 }

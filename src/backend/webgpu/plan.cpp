@@ -208,6 +208,7 @@ void Planner::launch_preparation(const Place& value, int width, const Attention:
   Kernel made = kernel("prepare", std::clamp<int>(std::bit_ceil<unsigned>(width), 32, 256), output.arena);
   prepare(made, "input", value, width, preparation);
   made.writes("output", output)
+      .constant("MOST_GROUPS", kMostGroups)
       .constant("COLUMNS", width)
       .constant("HEADS", value.width / width)
       .expression("epilogue", epilogue, inputs(), output.width);

@@ -45,7 +45,8 @@ class AttentionPlanner {
     const bool stores = has_keys && generates_ && planner_.shape.runs == planner_.rows() && !mixes_;
     for (const SlotId tier : tiers) {
       if (!has_keys || stores) break;
-      Kernel kernel = cache_kernel("attention_store", kHeadThreads, arena, tier);
+      // A norm must add in the same order as when attention stores.
+      Kernel kernel = cache_kernel("attention_store", op_.key.norm ? threads_ : kHeadThreads, arena, tier);
       add_storing(kernel).constant("STAGED", stored_columns());
       for (int bank = 0; bank < banks(tier); ++bank)
         planner_.launch(on_bank(kernel, tier, bank), slot_.heads, planner_.rows());
@@ -63,7 +64,7 @@ class AttentionPlanner {
 
  private:
   int banks(SlotId tier) const { return planner_.program.pages[tier].banks(); }
-  int stored_columns() const { return padded(format_.value_column + slot_.value_width, 8); }
+  int stored_columns() const { return std::max<int>(format_.padded_key, padded(slot_.value_width, 8)); }
   int chances_at() const { return std::max(format_.padded_key, 4 * value_quads_); }
   int staged(int threads) const { return std::max(stored_columns(), chances_at() + threads); }
 

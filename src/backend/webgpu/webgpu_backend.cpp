@@ -11,7 +11,8 @@
 namespace ingot::webgpu {
 namespace {
 
-constexpr int kStepRows = 512;  // more gains little, and a display that shares the GPU would stutter
+constexpr int kStepRows = 512;            // more gains little, and a display that shares the GPU would stutter
+constexpr size_t kPromptDispatches = 16;  // at a time, since drivers reset a GPU that one job holds for seconds
 constexpr int kStepsInFlight = 2;
 constexpr int64_t kDriverBytes = 64 << 20;
 
@@ -52,15 +53,17 @@ class WebGpuBackend : public Backend {
     make_room(last_blocks(step, program_.graph.page_table_windows.size()));
     int generated = 0;
     for (const Run& run : step.runs) generated += run.kind == Run::Kind::kGenerated ? run.count : 0;
-    std::vector<Read> reads;
+    // A step that threw may have started some.
+    for (Read& read : started_) read.target = Read::kNothing;
     if (generated == 0 || generated == step.rows.size()) {
-      run_pass(step, reads);
+      run_pass(step);
     } else {
-      run_parts(step, generated, reads);
+      run_parts(step, generated);
     }
     // Collecting a step means that it has run.
-    if (reads.empty()) start_read(reads, Read::kNothing, {.width = 1}, 0, 1);
-    flights_.push_back(std::move(reads));
+    if (std::ranges::count(started_, Read::kNothing, &Read::target) == started_.size())
+      start_read(Read::kNothing, {.width = 1}, 0, 1);
+    flights_.push_back(std::exchange(started_, {}));
   }
 
   StepResult collect() override {
@@ -135,11 +138,11 @@ class WebGpuBackend : public Backend {
     storage_.make_room(blocks);
   }
 
-  void start_read(std::vector<Read>& reads, Read::Target target, const Place& place, int first_row, int rows) {
+  void start_read(Read::Target target, const Place& place, int first_row, int rows) {
     const int64_t row_bytes = place.stride() * kWordBytes;
-    reads.push_back({gpu_->start_read(launcher_.arena(place.arena), place.at * kWordBytes + first_row * row_bytes,
-                                      rows * row_bytes),
-                     target, place, rows});
+    started_.push_back({gpu_->start_read(launcher_.arena(place.arena), place.at * kWordBytes + first_row * row_bytes,
+                                         rows * row_bytes),
+                        target, place, rows});
   }
 
   // Appends the rows, without their padding.
@@ -153,17 +156,17 @@ class WebGpuBackend : public Backend {
     words.resize(first + read.rows * width);
   }
 
-  void run_parts(const Step& step, int cut, std::vector<Read>& reads) {
+  void run_parts(const Step& step, int cut) {
     const auto [before, after] = cut_step(step, cut);
-    run_pass(before, reads);
-    run_pass(after, reads);
+    run_pass(before);
+    run_pass(after);
   }
 
-  void run_pass(const Step& pass, std::vector<Read>& reads) {
+  void run_pass(const Step& pass) {
     const PassShape shape = shape_of(pass);
     const Launcher::ReadyPlan* ready = launcher_.prepare(shape, describe_pass(pass, program_));
     if (ready == nullptr) {
-      if (const std::optional<int> cut = middle_cut(pass)) return run_parts(pass, *cut, reads);
+      if (const std::optional<int> cut = middle_cut(pass)) return run_parts(pass, *cut);
       fail(Error::Kind::kOutOfMemory,
            "{} rows that attend to each other need more than the {} that this GPU binds: use --device cpu", shape.rows,
            formatted_bytes(program_.device.binding_bytes));
@@ -174,17 +177,19 @@ class WebGpuBackend : public Backend {
       for (size_t i = 0; i < seconds.size(); ++i) launches[i] = {ready->plan.launches[i].node, seconds[i]};
       add_to_profile(*profile_, program_.graph, program_.cache_type, pass, shape.kind, launches);
     } else {
-      gpu_->dispatch(ready->dispatches);
+      const size_t most = shape.kind == Run::Kind::kPrompt ? kPromptDispatches : ready->dispatches.size();
+      for (size_t first = 0; first < ready->dispatches.size(); first += most)
+        gpu_->dispatch(std::span(ready->dispatches).subspan(first, std::min(most, ready->dispatches.size() - first)));
     }
     const Plan& plan = ready->plan;
-    if (shape.draws > 0) start_read(reads, Read::kTokens, plan.tokens, 0, 1);
+    if (shape.draws > 0) start_read(Read::kTokens, plan.tokens, 0, 1);
     for (int first = 0, end = 0; const Run& run : pass.runs) {
       end += run.outputs;
       if (run.draw) first = end;
       const bool goes_on = &run != &pass.runs.back() && !(&run + 1)->draw;
-      if (end > first && !goes_on) start_read(reads, Read::kValues, plan.output, first, end - first);
+      if (end > first && !goes_on) start_read(Read::kValues, plan.output, first, end - first);
     }
-    if (program_.graph.hidden) start_read(reads, Read::kHidden, plan.hidden, 0, shape.rows);
+    if (program_.graph.hidden) start_read(Read::kHidden, plan.hidden, 0, shape.rows);
   }
 
   Program program_;
@@ -192,6 +197,7 @@ class WebGpuBackend : public Backend {
   Storage storage_;
   Launcher launcher_{*gpu_, program_, storage_};
   Handle spare_state_ = 0;
+  std::vector<Read> started_;  // by the step that is being submitted
   std::deque<std::vector<Read>> flights_;
   std::optional<std::vector<KernelTime>> profile_;
   Traits traits_;
@@ -217,11 +223,12 @@ Footprint footprint(const Graph& graph, const BackendOptions& options) {
   const Program program(graph, {.binding_bytes = 1 << 30, .workgroup_bytes = 32 << 10, .workgroup_threads = 256},
                         options.cache_type);
   const auto [first, second] = plan_pass(program, prompt_shape(options)).arena_words;
-  int64_t spare_pages = 0;
-  for (const BankLayout& slot : program.pages) spare_pages += kLeastNewPages * slot.item_bytes;
+  int64_t spare = 0;
+  for (const BankLayout& slot : program.pages) spare += kLeastNewPages * slot.item_bytes;
+  if (!program.states.empty()) spare += std::ranges::max(program.states, {}, &BankLayout::item_bytes).item_bytes;
   return {.step_rows = kStepRows,
           .weights = program.weight_bytes(),
-          .scratch = (first + second) * kWordBytes / 8 * 9 + spare_pages + kDriverBytes};
+          .scratch = (first + second) * kWordBytes / 8 * 9 + spare + kDriverBytes};
 }
 
 int64_t free_bytes() {

@@ -47,6 +47,16 @@ TEST_P(Large, SplitContextsMatchAndKeepTheirBitsInAnyBatch) {
   }
 }
 
+TEST_P(Large, NormedKeysHaveTheSameBitsAloneAndInARun) {
+  const Graph graph = build([](SeededGraph& g) {
+    const Attention op{.cache = g.cache({1, 256, 32}), .heads = 2, .scale = 0.1F};
+    return g.add(op, {g.embed(512), g.rope(g.norm(g.embed(256)), 256), g.embed(32)});
+  });
+  const BackendOptions options{.cache_type = CacheType::kF32};
+  EXPECT_TRUE(Driver(GetParam(), graph, options).feed({{0, 40, kGenerated}}) ==
+              Driver(GetParam(), graph, options).outputs(0, 1, 40));
+}
+
 TEST_P(Large, DrawsFromALargeVocabularyAreTheHosts) {
   const Graph graph = build([](SeededGraph& g) { return g.linear(g.embed(32), 151937, kQ8_0); });
   const std::vector<Draw> draws = {

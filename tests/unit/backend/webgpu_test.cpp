@@ -10,6 +10,8 @@ namespace {
 
 using enum Term::Op;
 constexpr Run::Kind kGenerated = Run::Kind::kGenerated;
+const webgpu::Capabilities kLeastLimits{
+    .binding_bytes = 128 << 20, .workgroup_bytes = 16 << 10, .workgroup_threads = 256};
 
 class WebGpu : public BackendTest {
  protected:
@@ -22,12 +24,18 @@ INSTANTIATE_TEST_SUITE_P(, WebGpu, ::testing::Values("webgpu"), [](const auto& i
 TEST(WebGpuPlan, ALlamaLayerTakesAtMostSixDispatchesForOneToken) {
   const auto dispatches = [](int layers, int context) {
     const webgpu::Program program(build([&](SeededGraph& g) { return g.decoder({.type = &kQ4_K, .layers = layers}); }),
-                                  {.binding_bytes = 128 << 20, .workgroup_bytes = 16 << 10, .workgroup_threads = 256},
-                                  CacheType::kF16);
+                                  kLeastLimits, CacheType::kF16);
     return plan_pass(program, {.longest = context}).launches.size();
   };
   EXPECT_EQ(dispatches(3, 256) - dispatches(2, 256), 5);
   EXPECT_EQ(dispatches(3, 32768) - dispatches(2, 32768), 6);
+}
+
+TEST(WebGpuPlan, Gemma4sWidestHeadsFitTheLeastLimits) {
+  const Graph graph = build([](SeededGraph& g) {
+    return g.add(Attention{.cache = g.cache({1, 512, 512}), .heads = 1}, {g.embed(512), g.embed(512), g.embed(512)});
+  });
+  EXPECT_NO_THROW(plan_pass(webgpu::Program(graph, kLeastLimits, CacheType::kF16), {}));
 }
 
 TEST_P(WebGpu, AutoNeverPicksASoftwareAdapter) {

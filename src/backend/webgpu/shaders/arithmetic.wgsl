@@ -34,6 +34,12 @@ fn power(x: f32, y: f32) -> f32 {
 // The same, in a way that no compiler sees through, so that a product is rounded before it is added.
 fn unfused(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | (given.infinity & 1)); }
 
-// A NaN on the left survives, as in C++.
-fn maximum(a: f32, b: f32) -> f32 { return select(max(a, b), a, is_nan(a)); }
-fn minimum(a: f32, b: f32) -> f32 { return select(min(a, b), a, is_nan(a)); }
+// WGSL's division may be 2.5 places out. Dividing the remainder too rounds it as C++ does, where fma is one step.
+fn quotient(a: f32, b: f32) -> f32 {
+  let rough = unfused(a / b);
+  let corrected = fma(fma(-rough, b, a), 1 / b, rough);
+  return select(rough, corrected, is_finite(corrected));
+}
+
+fn maximum(a: f32, b: f32) -> f32 { return select(max(a, b), nan(), is_nan(a) || is_nan(b)); }
+fn minimum(a: f32, b: f32) -> f32 { return select(min(a, b), nan(), is_nan(a) || is_nan(b)); }

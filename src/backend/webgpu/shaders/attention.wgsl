@@ -48,7 +48,7 @@ fn stage_queries(four: Four) {
     if (column < QUERY_WIDTH) { query = query_prepared(four.heads, statistics, column); }
     staged[column] = query;
   }
-  if (MIXES) { mix_staged(0, QUERY_WIDTH, KEY_MIXING); }
+  if (MIXES) { mix_staged(ALL_FOUR, QUERY_WIDTH, KEY_MIXING); }
 }
 
 fn products_with(place: u32) -> vec4f {

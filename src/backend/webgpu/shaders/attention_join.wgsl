@@ -20,7 +20,7 @@ fn run(group: vec3u) {
     }
     staged[column] = vec4f(sums.x * softmax_factor(group.x, highest, sums.y));
   }
-  if (MIXES) { mix_staged(0, VALUE_WIDTH, VALUE_MIXING); }
+  if (MIXES) { mix_staged(ALL_FOUR, VALUE_WIDTH, VALUE_MIXING); }
   for (var column = thread; column < VALUE_WIDTH; column += THREADS) {
     set_output(group.y, group.x * VALUE_WIDTH + column, staged[column].x);
   }

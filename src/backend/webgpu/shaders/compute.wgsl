@@ -12,9 +12,11 @@ fn run(group: vec3u) {
     reduction = i;
     var own = vec4f(select(-infinity(), 0.0, sums));
     for (var column = thread; column < WIDTH; column += THREADS) {
-      own = combined(own, vec4f(element(group.y, column, vec4f())), sums);
+      let x = element(group.y, column, vec4f());
+      own = combined(own, vec4f(x, f32(is_nan(x)), 0, 0), sums);
     }
-    reduced[i] = reduce(own, sums).x;
+    let total = reduce(own, sums);
+    reduced[i] = select(total.x, nan(), total.y > 0);
   }
   reduction = NOWHERE;
   for (var column = thread; column < WIDTH; column += THREADS) {

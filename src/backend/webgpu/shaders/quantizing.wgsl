@@ -41,7 +41,7 @@ fn nearest_level(units: i32, extreme_level: i32) -> vec2i {
 
 fn tally(column: u32) {
   let group = group_of(column);
-  let units = i32(round(staged[column].x * (512 / extreme_of(group))));
+  let units = i32(round(stored(column) * (512 / extreme_of(group))));
   atomicAdd(&tallies[group].squares, units * units);
   for (var i = 0u; i < 5; i++) {
     let level = nearest_level(units, TRIED_LEVELS[i]).y;
@@ -84,7 +84,7 @@ fn store_scales(place: u32) {
   }
   workgroupBarrier();
   for (var column = thread; column < STORED_COLUMNS; column += THREADS) {
-    let bits = bitcast<u32>(staged[column].x);
+    let bits = bitcast<u32>(stored(column));
     atomicMax(&tallies[group_of(column)].extreme, (bits << 1) | (~bits >> 31));
   }
   workgroupBarrier();
@@ -103,6 +103,6 @@ fn store_scales(place: u32) {
 
 fn code_of(column: u32) -> u32 {
   let rounding = roundings[group_of(column)];
-  let units = i32(round(staged[column].x * rounding.to_units));
+  let units = i32(round(stored(column) * rounding.to_units));
   return u32(select(nearest_level(units, rounding.level).x, units + 128, BITS == 8)) & 255;
 }

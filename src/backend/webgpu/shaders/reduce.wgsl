@@ -10,7 +10,10 @@ fn combined(a: vec4f, b: vec4f, sums: bool) -> vec4f { return select(max(a, b), 
 fn reduce(own: vec4f, sums: bool) -> vec4f {
   workgroupBarrier();
 #if SUBGROUPS
-  let part = select(subgroupMax(own), subgroupAdd(own), sums);
+  // WGSL does not promise that subgroups are whole runs of threads. If they are not, the model fails with NaN.
+  let first = thread - thread % subgroup_threads;
+  let in_runs = subgroupAdd(u32(subgroupMin(thread) == first)) == min(subgroup_threads, THREADS);
+  let part = select(vec4f(nan()), select(subgroupMax(own), subgroupAdd(own), sums), in_runs);
   if (thread % subgroup_threads == 0) { reduced_parts[thread / subgroup_threads] = part; }
   let parts = divided_up(THREADS, subgroup_threads);
 #else

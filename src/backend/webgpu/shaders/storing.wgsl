@@ -1,5 +1,11 @@
-// Puts one head of one token in the cache. Its key and then its value are staged, each padded to eight columns.
+// Puts one head of one token in the cache. Its key is staged in x and its value in y, each padded to eight columns.
 const STORED_COLUMNS = CODE_WORDS * 32 / BITS;
+
+// Counted from the key's first column.
+fn stored(column: u32) -> f32 {
+  let pair = staged[select(column - PADDED_KEY, column, column < PADDED_KEY)];
+  return select(pair.y, pair.x, column < PADDED_KEY);
+}
 
 // WGSL leaves the rounding and the overflow of pack2x16float to the device.
 fn f16_bits(x: f32) -> u32 {
@@ -15,7 +21,7 @@ fn f16_bits(x: f32) -> u32 {
 #include quantizing
 #else
 fn code_of(column: u32) -> u32 {
-  return select(f16_bits(staged[column].x), bitcast<u32>(staged[column].x), BITS == 32);
+  return select(f16_bits(stored(column)), bitcast<u32>(stored(column)), BITS == 32);
 }
 #end
 
@@ -25,22 +31,19 @@ fn store_token(row: u32, head: u32) {
   if (place == NOWHERE) { return; }
   let heads = Heads(vec4u(row), vec4u(head));
   let statistics = key_statistics(heads);
-  for (var column = thread; column < STORED_COLUMNS; column += THREADS) {
-    var x = 0.0;
-    if (column < QUERY_WIDTH) {
-      x = key_prepared(heads, statistics, column).x;
-    } else if (column - PADDED_KEY < VALUE_WIDTH) {
-      x = value(row, head * VALUE_WIDTH + column - PADDED_KEY);
-    }
+  for (var column = thread; column < max(PADDED_KEY, STORED_COLUMNS - PADDED_KEY); column += THREADS) {
+    var pair = vec4f();
+    if (column < QUERY_WIDTH) { pair.x = key_prepared(heads, statistics, column).x; }
+    if (column < VALUE_WIDTH) { pair.y = value(row, head * VALUE_WIDTH + column); }
 #if TAGGED
-    if (column == QUERY_WIDTH) { x = clamp(tags(row, 1), -1e30, 1e30); }
+    if (column == QUERY_WIDTH) { pair.x = clamp(tags(row, 1), -1e30, 1e30); }
 #end
-    staged[column] = vec4f(x);
+    staged[column] = pair;
   }
   workgroupBarrier();
   if (MIXES) {
-    mix_staged(0, QUERY_WIDTH, KEY_MIXING);
-    mix_staged(PADDED_KEY, VALUE_WIDTH, VALUE_MIXING);
+    mix_staged(vec4(true, false, false, false), QUERY_WIDTH, KEY_MIXING);
+    mix_staged(vec4(false, true, false, false), VALUE_WIDTH, VALUE_MIXING);
   }
 #if QUANTIZED
   store_scales(place);

@@ -16,6 +16,14 @@ fn weights_of(levels: Levels) -> Quads {
   return quads;
 }
 
+// unpack2x16float may take subnormal values for 0, and most of Q6_K's scales are subnormal.
+fn two_f16(word: u32) -> vec2f {
+  let bits = vec2u(word, word >> 16);
+  let magnitudes = vec2f(bits & vec2u(0x3FF)) * 0x1p-24;
+  let subnormal = select(magnitudes, -magnitudes, (bits & vec2u(0x8000)) != vec2u());
+  return select(unpack2x16float(word), subnormal, (bits & vec2u(0x7C00)) == vec2u());
+}
+
 fn two_bf16(word: u32) -> vec2f { return bitcast<vec2f>(vec2u(word << 16, word & 0xFFFF0000)); }
 
 // The largest magnitude. As integers, NaN and infinity are the largest.
