@@ -28,9 +28,7 @@ include(cmake/httplib.cmake)
 
 # Lowest layer first. A layer includes only those before it, which .ci/layering.py checks.
 foreach(layer base image quant checkpoint graph model backend text engine convert api library server cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 include(cmake/install.cmake)

@@ -118,7 +118,7 @@ def chart(ratios: dict[str, float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peer", type=Path, help="the peer's llama-bench")
-    parser.add_argument("--ingot", type=Path, default=BENCH.parent / "build/bin/ingot")
+    parser.add_argument("--program", type=Path, default=BENCH.parent / "build/bin/ingot")
     parser.add_argument("--shapes", type=Path, default=Path(tempfile.gettempdir()) / "ingot-shapes")
     parser.add_argument("--only", nargs="+", default=[""], help="run the rows whose titles end with one of these")
     parser.add_argument("--rounds", type=int, default=3)
@@ -133,7 +133,7 @@ def main() -> None:
         model = model_file(work, arguments.shapes)
         rounds = [
             [
-                time_ingot(arguments.ingot, model, work, arguments.threads),
+                time_ingot(arguments.program, model, work, arguments.threads),
                 *(peer.time(model, work, arguments.threads, variant) for variant in peer.variants()),
             ]
             for _ in range(arguments.rounds)

@@ -45,7 +45,7 @@ def onnx_seconds(session: onnxruntime.InferenceSession, tokenizer: Tokenizer, te
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--ingot", type=Path, default=Path(__file__).parent.parent / "build/bin/ingot")
+    parser.add_argument("--program", type=Path, default=Path(__file__).parent.parent / "build/bin/ingot")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
@@ -62,8 +62,8 @@ def main() -> None:
         texts = [" ".join(words[i * length : (i + 1) * length]) for i in range(count)]
         ours, theirs = [], []
         for _ in range(arguments.rounds):
-            loading = ingot_seconds(arguments.ingot, ["a"], arguments.threads)
-            ours.append(ingot_seconds(arguments.ingot, texts, arguments.threads) - loading)
+            loading = ingot_seconds(arguments.program, ["a"], arguments.threads)
+            ours.append(ingot_seconds(arguments.program, texts, arguments.threads) - loading)
             theirs.append(onnx_seconds(session, tokenizer, texts))
         print(f"| {length} | {count / statistics.median(ours):.0f} | {count / statistics.median(theirs):.0f} |")
 

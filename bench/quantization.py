@@ -43,7 +43,7 @@ class Comparison:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def ingot(self, *arguments: object) -> str:
-        return run(self.options.ingot, *arguments, "--threads", self.options.threads)
+        return run(self.options.program, *arguments, "--threads", self.options.threads)
 
     def whole(self) -> Path:
         if not (path := self.folder / "f32.gguf").exists():
@@ -116,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("model", "calibration", "text", "folder"):
         parser.add_argument(name)
-    parser.add_argument("--ingot", default=INGOT)
+    parser.add_argument("--program", default=INGOT)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", default="", help="only the rows that have this in their converter or type")
     parser.add_argument("--plot", type=Path)

@@ -74,7 +74,6 @@ def test_a_tensor_that_is_missing_misshapen_or_unused_is_named(folder, change, c
 
 
 def test_a_gguf_key_that_no_document_reads_is_named(tmp_path):
-    pytest.importorskip("gguf")
     from support.gguf_models import write_gguf
 
     path = write_gguf(case_model("llama"), tmp_path / "model.gguf", **{"attention.clamp_kqv": 8.0})

@@ -29,7 +29,6 @@ def test_cpu_logits_have_the_same_bits_for_any_chunk_and_threads(case):
 
 @pytest.mark.parametrize("case", [case for case, (*_, has_gguf) in CASES.items() if has_gguf])
 def test_a_gguf_that_llama_cpp_agrees_with_matches(case, tmp_path):
-    pytest.importorskip("gguf")
     from support.gguf_models import write_gguf
 
     _, expected = saved_case(case)

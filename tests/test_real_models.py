@@ -65,7 +65,6 @@ def with_weights_of(path, model):
 
 @pytest.fixture(scope="module")
 def quantised(tmp_path_factory):
-    pytest.importorskip("gguf")
     from support.gguf_models import write_gguf
 
     @functools.lru_cache(1)

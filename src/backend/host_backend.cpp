@@ -1,6 +1,7 @@
 #include "backend/host_backend.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "graph/ops.h"
 
@@ -41,6 +42,11 @@ std::pair<float, float> turn_of(const Rotation& rotation, int pair, const Row& r
   const int32_t position = row.positions[rotation.axes.empty() ? 0 : rotation.axes[pair]];
   const float angle = static_cast<float>(position) * frequencies[pair];
   return {std::cos(angle) * rotation.scale, std::sin(angle) * rotation.scale};
+}
+
+float row_maximum(std::span<const float> row) {
+  return std::accumulate(row.begin(), row.end(), row[0],
+                         [](float x, float y) { return evaluate(Term::Op::kMax, x, y); });
 }
 
 void write_adapter_routes(const Step& step, int count, float* routes, int stride) {

@@ -34,6 +34,9 @@ std::vector<int> output_rows(const Step& step);
 // The cosine and the sine, both scaled, by which a row turns one pair of a head.
 std::pair<float, float> turn_of(const Rotation& rotation, int pair, const Row& row, bool stretched);
 
+// NaN if any is.
+float row_maximum(std::span<const float> row);
+
 // Sets each row of a ChooseAdapters node's output. Rows are `stride` apart.
 void write_adapter_routes(const Step& step, int count, float* routes, int stride);
 

@@ -13,7 +13,6 @@
 namespace ingot {
 namespace {
 
-constexpr int kMaxSequences = 1024;
 
 void check(const EngineOptions& options) {
   require_between("threads", options.threads, 0, kMaxThreads);

@@ -11,6 +11,8 @@
 
 namespace ingot {
 
+constexpr int kMaxSequences = 1024;
+
 // Where keys, values and states go when they leave the device.
 struct ColdCacheOptions {
   std::optional<int64_t> memory;  // by default none; but beside a GPU, a quarter of what the host has free

@@ -78,8 +78,8 @@ float evaluate(Term::Op op, float a, float b, float c) {
     case kMultiply: return a * b;
     case kDivide: return a / b;
     case kPower: return std::pow(a, b);
-    case kMax: return std::max(a, b);
-    case kMin: return std::min(a, b);
+    case kMax: return std::isnan(b) ? b : std::max(a, b);
+    case kMin: return std::isnan(b) ? b : std::min(a, b);
     case kWhere: return a > 0 ? b : c;
     default: assert(false && "not element-wise"); return 0;
   }

@@ -101,7 +101,7 @@ Failure unreadable(int status) {
 int places_for(const ServerOptions& options) {
   require_between("port", options.port, 0, 65535);
   require_between("queue", options.queue, 0, kMaxQueue);
-  require_between("parallel", options.pool.model.engine.sequences, 1, kMaxQueue);
+  require_between("parallel", options.pool.model.engine.sequences, 1, kMaxSequences);
   return options.pool.model.engine.sequences + options.queue;
 }
 

@@ -8,7 +8,7 @@
 #include "backend/cpu/states.h"
 #include "backend/cpu/weights.h"
 #include "backend/host_backend.h"
-#include "base/error.h"
+#include "base/format.h"
 #include "base/processors.h"
 #include "base/stopwatch.h"
 #include "graph/buffers.h"
@@ -32,16 +32,7 @@ std::string describe_processor(int threads, Target target) {
 }
 
 std::unique_ptr<Operation> load(const Resources& resources) {
-  const Op& op = resources.node.op;
-  return std::visit(
-      [&](const auto& alternative) -> std::unique_ptr<Operation> {
-        if constexpr (requires { make_operation(alternative, resources); }) {
-          return make_operation(alternative, resources);
-        } else {
-          fail("the cpu device cannot run the op '{}'", op_name(op));
-        }
-      },
-      op);
+  return std::visit([&](const auto& op) { return make_operation(op, resources); }, resources.node.op);
 }
 
 class CpuBackend final : public HostBackend {

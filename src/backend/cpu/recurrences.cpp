@@ -11,9 +11,9 @@
 namespace ingot::cpu {
 namespace {
 
-class Recurrence : public Operation {
+class StripOperation : public Operation {
  protected:
-  Recurrence(const Resources& resources, int strips, int64_t strip_state)
+  StripOperation(const Resources& resources, int strips, int64_t strip_state)
       : machine_(resources.machine),
         kernels_(recurrence_kernels(machine_.target)),
         states_(resources.states),
@@ -48,10 +48,10 @@ class Recurrence : public Operation {
 };
 
 // A strip's state is its earlier rows, the oldest first.
-class ConvolutionOperation final : public Recurrence {
+class ConvolutionOperation final : public StripOperation {
  public:
   ConvolutionOperation(const Convolution& op, const Resources& resources)
-      : Recurrence(resources, divide_up(resources.output_width(), kColumns), (op.taps - 1) * kColumns),
+      : StripOperation(resources, divide_up(resources.output_width(), kColumns), (op.taps - 1) * kColumns),
         taps_(op.taps),
         stride_(round_up(resources.output_width(), kPadding)),
         weights_((taps_ + 1) * stride_),
@@ -91,11 +91,11 @@ class ConvolutionOperation final : public Recurrence {
   Evaluator epilogue_;
 };
 
-class DeltaRuleOperation final : public Recurrence {
+class DeltaRuleOperation final : public StripOperation {
  public:
   DeltaRuleOperation(const DeltaRule& op, const Resources& resources)
-      : Recurrence(resources, op.value_heads * divide_up(op.value_width, kStripColumns),
-                   delta_state_size(op.key_width)),
+      : StripOperation(resources, op.value_heads * divide_up(op.value_width, kStripColumns),
+                       delta_state_size(op.key_width)),
         op_(op),
         rates_(resources.weights.vector(op.rate)),
         biases_(resources.weights.vector(op.bias)),
@@ -152,7 +152,7 @@ class DeltaRuleOperation final : public Recurrence {
 };
 
 // A strip lies within one group, so that its columns share B and C.
-class ScanOperation final : public Recurrence {
+class ScanOperation final : public StripOperation {
  public:
   ScanOperation(const SelectiveScan& op, const Resources& resources)
       : ScanOperation(op, resources, strips_of(op, resources)) {}
@@ -185,7 +185,7 @@ class ScanOperation final : public Recurrence {
   };
 
   ScanOperation(const SelectiveScan& op, const Resources& resources, std::vector<Strip> strips)
-      : Recurrence(resources, strips.size(), op.state_width * kStripColumns),
+      : StripOperation(resources, strips.size(), op.state_width * kStripColumns),
         state_width_(op.state_width),
         strips_(std::move(strips)) {}
 

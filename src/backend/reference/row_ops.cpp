@@ -20,7 +20,7 @@ Matrix evaluate_term(const Term& term, const std::vector<Matrix>& earlier, const
     switch (term.op) {
       case Term::Op::kConstant: std::ranges::fill(out, term.constant); break;
       case Term::Op::kRowSum: std::ranges::fill(out, std::accumulate(a.begin(), a.end(), 0.0)); break;
-      case Term::Op::kRowMax: std::ranges::fill(out, std::ranges::max(a)); break;
+      case Term::Op::kRowMax: std::ranges::fill(out, row_maximum(a)); break;
       case Term::Op::kVector:
         for (int i = 0; i < width; ++i) out[i] = vector[i % vector.size()];
         break;

@@ -95,6 +95,22 @@ TEST_P(Ops, EveryTermMatches) {
   }
 }
 
+TEST_P(Ops, MaximaAndMinimaKeepANanWhereverItIs) {
+  for (const Term::Op op : {kMax, kMin, kRowMax}) {
+    const Graph graph = build([&](SeededGraph& g) {
+      const ValueId x = g.embed(5), finite = g.add(Gather{{0, 0, 0, 0, 0}}, {x});
+      return op == kRowMax ? g.compute(op, {x}) : g.compute(op, {finite, x});
+    });
+    for (const std::string& device : {GetParam(), std::string("reference")}) {
+      Driver driver(device, graph);
+      Step step = driver.next_step({{0, 1}});
+      step.rows[0].token = Row::kEmbedded;
+      step.embeddings = {1, 2, std::nanf(""), 4, 5};
+      EXPECT_TRUE(std::isnan(driver.run(step).values[2])) << term_info(op).name << " on " << device;
+    }
+  }
+}
+
 TEST_P(Ops, NarrowInputsSpreadAndNarrowVectorsRepeat) {
   const auto broadcast = [](SeededGraph& g, ValueId x) {
     return g.with_vector(kAdd, g.compute(kMultiply, {g.compute(kMultiply, {x, g.embed(6)}), g.embed(1)}), 15);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "backend/cpu/kernels/dispatch.h"
+#include "backend/host_backend.h"
 
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/row_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -145,7 +146,7 @@ void apply(Term::Op op, const float* a, const float* b, const float* c, std::spa
           out, [](Floats x, Floats y, Floats z) HWY_ATTR { return hn::IfThenElse(hn::Gt(x, splat(0)), y, z); }, a, b,
           c);
     case kRowSum: std::ranges::fill(out, std::accumulate(a, a + out.size(), 0.0)); return;
-    case kRowMax: std::ranges::fill(out, *std::max_element(a, a + out.size())); return;
+    case kRowMax: std::ranges::fill(out, row_maximum({a, out.size()})); return;
     default:
       // Logarithms and powers serve narrow gates, where scalar code costs nothing.
       for (size_t i = 0; i < out.size(); ++i) out[i] = evaluate(op, a[i], b == nullptr ? 0 : b[i]);
