@@ -84,17 +84,17 @@ export class Gpu {
   #capabilities() {
     const { limits, features } = this.device;
     const { info } = this.adapter;
+    const language = /** @type {any} */ (navigator).gpu.wgslLanguageFeatures;
     const [f16, subgroups] = [features.has("shader-f16"), features.has("subgroups")];
     return {
       name: info.description || `${info.vendor} ${info.architecture}`.trim() || "GPU",
       software: isSoftware(this.adapter),
       f16,
-      packed_dot: /** @type {any} */ (navigator).gpu.wgslLanguageFeatures.has("packed_4x8_integer_dot_product"),
-      subgroup_min: subgroups ? info.subgroupMinSize : 0,
-      subgroup_max: subgroups ? info.subgroupMaxSize : 0,
+      // Apple's GPUs only emulate it.
+      packed_dot: language.has("packed_4x8_integer_dot_product") && info.vendor !== "apple",
+      subgroups,
       directives: `${f16 ? "enable f16;\n" : ""}${subgroups ? "enable subgroups;\n" : ""}`,
       binding_bytes: Math.min(limits.maxBufferSize, limits.maxStorageBufferBindingSize),
-      storage_bindings: limits.maxStorageBuffersPerShaderStage,
       workgroup_bytes: limits.maxComputeWorkgroupStorageSize,
       workgroup_threads: Math.min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX),
       memory_bytes: this.room,

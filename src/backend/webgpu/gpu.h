@@ -18,11 +18,9 @@ struct Capabilities {
   bool software = false;  // runs on the CPU
   bool f16 = false;
   bool packed_dot = false;  // dot4I8Packed
-  int subgroup_min = 0;     // 0 without subgroups
-  int subgroup_max = 0;
+  bool subgroups = false;
   std::string directives;     // what a shader starts with to use all these: "enable f16;\n"
   int64_t binding_bytes = 0;  // of one storage buffer, made or bound
-  int storage_bindings = 0;   // in one shader
   int workgroup_bytes = 0;
   int workgroup_threads = 0;
   int64_t memory_bytes = 0;  // how much the model may take; 0 if that is unknown

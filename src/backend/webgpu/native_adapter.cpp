@@ -97,7 +97,7 @@ void withhold(Capabilities& device) {
     if (name == "f16") {
       device.f16 = false;
     } else if (name == "subgroups") {
-      device.subgroup_min = device.subgroup_max = 0;
+      device.subgroups = false;
     } else if (name == "packed-dot") {
       device.packed_dot = false;
     } else if (name == "large-workgroups") {
@@ -118,17 +118,14 @@ Capabilities find_gpu() {
   WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   wgpuAdapterGetInfo(adapter, &info);
   const WGPULimits limits = limits_of(adapter);
-  const bool subgroups = wgpuAdapterHasFeature(adapter, kSubgroups) != 0;
   Capabilities device{
       .name = text_of(info.device),
       .software = info.adapterType == WGPUAdapterType_CPU,
       .f16 = wgpuAdapterHasFeature(adapter, WGPUFeatureName_ShaderF16) != 0,
       .packed_dot = info.backendType != WGPUBackendType_Metal,  // which only emulates it
-      .subgroup_min = subgroups ? 4 : 0,
-      .subgroup_max = subgroups ? 128 : 0,
+      .subgroups = wgpuAdapterHasFeature(adapter, kSubgroups) != 0,
       .binding_bytes = static_cast<int64_t>(
           std::min<uint64_t>({limits.maxStorageBufferBindingSize, limits.maxBufferSize, kMostBindingBytes}) / 16 * 16),
-      .storage_bindings = static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 64U)),
       .workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize),
       .workgroup_threads =
           static_cast<int>(std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};

@@ -170,7 +170,7 @@ Place Planner::scratch(int arena, int64_t rows, int width) {
 
 Kernel Planner::kernel(std::string name, int threads, int arena) const {
   Kernel made(graph, std::move(name), threads, arena);
-  made.flag("SUBGROUPS", device.subgroup_min > 0).constant("ROW_WORDS", kRowWords).argument("runs_at", shape.runs_at());
+  made.flag("SUBGROUPS", device.subgroups).constant("ROW_WORDS", kRowWords).argument("runs_at", shape.runs_at());
   return made;
 }
 

@@ -69,7 +69,7 @@ class AttentionPlanner {
   int staged(int threads) const { return std::max(stored_columns(), chances_at() + threads); }
 
   bool fits(int threads) const {
-    const int reduction = planner_.device.subgroup_min > 0 ? threads / 4 : threads;
+    const int reduction = planner_.device.subgroups ? threads / 4 : threads;
     return (staged(threads) + reduction + threads / 4) * kQuadBytes <= planner_.device.workgroup_bytes;
   }
 

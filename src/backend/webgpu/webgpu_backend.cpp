@@ -211,7 +211,7 @@ std::string probe() {
   if (device.software) words.emplace_back("in software");
   if (device.memory_bytes > 0) words.push_back(formatted_bytes(device.memory_bytes) + " to use");
   if (device.f16) words.emplace_back("f16");
-  if (device.subgroup_min > 0) words.emplace_back("subgroups");
+  if (device.subgroups) words.emplace_back("subgroups");
   if (device.packed_dot) words.emplace_back("packed dot products");
   return joined(words);
 }
