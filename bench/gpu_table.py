@@ -3,7 +3,7 @@
 
     gpu_table.py FOLDER [--program build/bin/ingot] [--only llama-3.2-1b]
 
-FOLDER keeps the models that shape_model.py writes: 72 GB for all of them. Needs numpy alone.
+FOLDER keeps the models that shape_model.py writes: 74 GB for all of them. Needs numpy alone.
 """
 
 import argparse
@@ -24,6 +24,7 @@ class Work:
     prompt: int = 0
     depth: int = 0
     sequences: int = 1
+    kv: str = "f16"
 
     def model(self, folder: Path) -> Path:
         return folder / f"{self.shape}.{self.mix}.gguf"
@@ -33,6 +34,7 @@ WORKS = [
     Work("Decode", "qwen3-0.6b"),
     Work("Decode", "llama-3.2-1b"),
     Work("Decode", "llama-3.2-1b", "bf16"),
+    Work("Decode", "llama-3.2-3b"),
     Work("Decode", "qwen3-4b"),
     Work("Decode", "llama-3.1-8b"),
     Work("Decode", "llama-3.1-8b", "q8_0"),
@@ -41,10 +43,14 @@ WORKS = [
     Work("Decode", "qwen3.5-27b"),
     Work("Decode", "qwen3-30b-a3b"),
     Work("Decode at depth 16,384", "llama-3.1-8b", depth=16384),
+    Work("The same, with `--kv q8`", "llama-3.1-8b", depth=16384, kv="q8"),
+    Work("The same, with `--kv q4`", "llama-3.1-8b", depth=16384, kv="q4"),
     Work("8 sequences at depth 256", "llama-3.1-8b", depth=256, sequences=8),
     Work("32 sequences at depth 256", "llama-3.1-8b", depth=256, sequences=32),
     Work("32 sequences at depth 256", "qwen3-30b-a3b", depth=256, sequences=32),
     Work("Prefill of 512", "llama-3.1-8b", prompt=512),
+    Work("Prefill of 4,096", "llama-3.2-3b", prompt=4096),
+    Work("Prefill of 4,096", "qwen3-4b", prompt=4096),
     Work("Prefill of 4,096", "llama-3.1-8b", prompt=4096),
     Work("Prefill of 4,096", "qwen3.5-27b", prompt=4096),
     Work("Prefill of 4,096", "qwen3-30b-a3b", prompt=4096),
@@ -68,7 +74,15 @@ def tokens_per_second(program: Path, folder: Path, work: Work) -> float:
         "context": 32768,
     }
     options = [f"--{name}={count}" for name, count in counts.items()]
-    command = [str(program), "bench", str(work.model(folder)), "--device=cuda", "--json", *options]
+    command = [
+        str(program.resolve()),
+        "bench",
+        str(work.model(folder)),
+        "--device=cuda",
+        f"--kv={work.kv}",
+        "--json",
+        *options,
+    ]
     report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return float(report["prefill_tokens_per_second" if work.prompt else "decode_tokens_per_second"])
 
