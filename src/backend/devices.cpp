@@ -21,12 +21,13 @@ struct Driver {
   std::unique_ptr<Backend> (*open)(Graph, const BackendOptions&);
   Footprint (*footprint)(const Graph&, const BackendOptions&);
   int64_t (*free_bytes)() = nullptr;  // null if it computes in the host's memory
+  std::vector<std::string> (*tuning)(const Graph&) = nullptr;
 };
 
 // The best first.
 constexpr auto kDrivers = std::to_array<Driver>({
 #ifndef __EMSCRIPTEN__
-    {"cuda", cuda::probe, cuda::open, cuda::footprint, cuda::free_bytes},
+    {"cuda", cuda::probe, cuda::open, cuda::footprint, cuda::free_bytes, cuda::tuning},
 #endif
     {"webgpu", webgpu::probe, webgpu::open, webgpu::footprint, webgpu::free_bytes},
     {"cpu", cpu::probe, cpu::open, cpu::footprint},
@@ -77,6 +78,11 @@ Footprint footprint_on(std::string_view device, const Graph& graph, const Backen
 
 int64_t free_bytes_on(std::string_view device) {
   return has_own_memory(device) ? find_driver(device).free_bytes() : available_memory_bytes();
+}
+
+std::vector<std::string> tuning_on(std::string_view device, const Graph& graph) {
+  const Driver& driver = find_driver(device);
+  return driver.tuning != nullptr && examine(driver).usable ? driver.tuning(graph) : std::vector<std::string>();
 }
 
 std::unique_ptr<Backend> open_backend(std::string_view device, Graph graph, const BackendOptions& options) {

@@ -29,6 +29,9 @@ Footprint footprint_on(std::string_view device, const Graph& graph, const Backen
 
 int64_t free_bytes_on(std::string_view device);
 
+// A line for each choice that depends on this machine's device. None if it lacks the device.
+std::vector<std::string> tuning_on(std::string_view device, const Graph& graph);
+
 std::unique_ptr<Backend> open_backend(std::string_view device, Graph graph, const BackendOptions& options);
 
 }  // namespace ingot

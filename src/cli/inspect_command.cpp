@@ -5,6 +5,7 @@
 
 #include "api/image_encoder.h"
 #include "api/prompts.h"
+#include "backend/devices.h"
 #include "base/error.h"
 #include "base/sha256.h"
 #include "checkpoint/checkpoint.h"
@@ -73,7 +74,7 @@ class InspectCommand final : public Command {
   std::vector<Argument> arguments() override {
     std::vector<Argument> own = {
         {"--tensors", &tensors_, "List every tensor"},
-        {"--plan", &plan_, "List the fused kernels, in running order"},
+        {"--plan", &plan_, "List the fused kernels, in running order, and the choices that depend on the card"},
         {"--fingerprint", &fingerprint_, "Hash the weights and the plan, for --expect"},
         {"--image", &images_, "Add the size and the tokens that this image would have; may be repeated"},
         {"--json", &json_, "Print one JSON object"},
@@ -90,6 +91,7 @@ class InspectCommand final : public Command {
     options.engine.device = device;
     Json report = examine(model, plan_);
     report.update(forecast_.make(model.blueprint(), options.engine));
+    if (plan_) report["tuning"] = tuning_on(report["device"].get<std::string>(), model.blueprint().graph);
     if (fingerprint_) report["fingerprint"] = checked_fingerprint(model.blueprint(), model.options());
     for (const ImageFile& file : read_image_files(images_)) {
       report["images"].push_back(examine_image(*model.image_encoder(), file));
@@ -108,7 +110,10 @@ class InspectCommand final : public Command {
                           joined(tensor["shape"].get<Shape>(), " x "), tensor["name"].get<std::string>());
       }
     }
-    if (plan_) text += formatted("\n{}\n", joined(report["plan"].get<std::vector<std::string>>(), "\n"));
+    for (const char* part : {"plan", "tuning"}) {
+      if (!report[part].empty())
+        text += formatted("\n{}\n", joined(report[part].get<std::vector<std::string>>(), "\n"));
+    }
     print(text);
   }
 

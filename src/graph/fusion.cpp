@@ -194,20 +194,22 @@ void merge_linears(Graph& graph) {
   }
 }
 
-// A norm that only linears read is cheap enough for each of them to repeat.
-void fold_norms(Graph& graph) {
+// A norm that only linears read is cheap enough for each of them to repeat. Experts take one if it has a place.
+void fold_norms(Graph& graph, ExpertNorms* expert_norms) {
   const Sweep sweep(graph);
   for (Node& node : graph.nodes) {
     const auto* norm = std::get_if<Norm>(&node.op);
     const ValueId value = node.outputs[0];
     if (norm == nullptr || norm->epilogue || norm->normalization.group != sweep.width(value)) continue;
     const auto can_take_norm = [&](const Node* reader) {
-      return std::holds_alternative<Linear>(reader->op) && reader->inputs[0] == value &&
-             std::ranges::count(reader->inputs, value) == 1;
+      const bool has_place = std::holds_alternative<Linear>(reader->op) ||
+                             (expert_norms != nullptr && std::holds_alternative<Experts>(reader->op));
+      return has_place && reader->inputs[0] == value && std::ranges::count(reader->inputs, value) == 1;
     };
     if (graph.returns(value) || !std::ranges::all_of(sweep.readers(value), can_take_norm)) continue;
     for (Node* reader : sweep.readers(value)) {
-      std::get<Linear>(reader->op).norm = norm->normalization;
+      auto* linear = std::get_if<Linear>(&reader->op);
+      (linear != nullptr ? linear->norm : (*expert_norms)[reader->outputs[0]]) = norm->normalization;
       reader->inputs[0] = node.inputs[0];
     }
     node.outputs.clear();
@@ -250,12 +252,12 @@ void select_output_rows(Graph& graph) {
   std::ranges::move(tail, std::back_inserter(graph.nodes));
 }
 
-void fuse(Graph& graph) {
+void fuse(Graph& graph, ExpertNorms* expert_norms) {
   join_expressions(graph);
   fold_preparations(graph);
   fold_epilogues(graph);
   merge_linears(graph);
-  fold_norms(graph);
+  fold_norms(graph, expert_norms);
 }
 
 }  // namespace ingot

@@ -11,9 +11,11 @@ namespace ingot::trellis {
 constexpr int kStateBits = 12;
 constexpr int kStates = 1 << kStateBits;
 
+constexpr uint32_t kMultiplier = 34038481, kIncrement = 76625530;
+
 // From 0 to 1,020, with a mean of 510.
 constexpr int hash(uint32_t state) {
-  const uint32_t x = state * 34038481U + 76625530U;
+  const uint32_t x = state * kMultiplier + kIncrement;
   return (x & 255) + (x >> 8 & 255) + (x >> 16 & 255) + (x >> 24);
 }
 constexpr float kHashDeviation = 147.800537109375F;

@@ -5,13 +5,15 @@
 #include <map>
 
 #include "backend/cuda/launcher.h"
+#include "backend/cuda/tuning.h"
 #include "backend/profile.h"
 #include "base/file.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr int kStepRows = 4096;
+constexpr int kStepRows = 4096, kLeastStepRows = 256;
+constexpr int64_t kUsualWorkspaceBytes = 850'000'000;  // which keeps all but weights and pages under 1.5 GB
 constexpr int kStepsInFlight = 2;
 constexpr size_t kMostPlans = 128;
 constexpr int64_t kLeastAllocation = 1 << 20;       // of memory that grows, so that it seldom has to
@@ -30,6 +32,11 @@ Launch copy_launch(const void* from, void* to, int64_t bytes) {
                      arguments);
 }
 
+// For memory on the GPU that grows.
+int64_t with_slack(int64_t bytes) {
+  return std::max({bytes, kLeastAllocation, std::min(bytes + bytes / 8, kUsualWorkspaceBytes)});
+}
+
 void reserve_on_host(Memory& memory, int64_t bytes) {
   if (memory.size() >= bytes) return;
   memory = {};
@@ -40,16 +47,24 @@ class CudaBackend : public Backend {
  public:
   CudaBackend(const Gpu& gpu, Graph graph, const BackendOptions& options)
       : program_(std::move(graph), gpu.target, options.cache_type),
+        tuning_(gpu, program_),
         weights_(Memory::on_device(program_.weights.bytes(), "the weights")),
         last_drawn_(Memory::on_device(options.max_sequences * sizeof(Token), "tokens")),
         pages_(program_.page_layout),
         launcher_(gpu, make_compiler(gpu)) {
+    program_.choices = tuning_.choices();
     clear(last_drawn_);
-    compile_usual_kernels(options);
     program_.weights.upload(weights_.data(), options);
+    const Stopwatch clock;
+    compile_usual_kernels(options);
     for (Flight& flight : flights_) {
       for (Memory* memory : {&flight.descriptions[0], &flight.descriptions[1], &flight.tokens})
         reserve_on_host(*memory, 1);
+    }
+    if (tuning_.is_cache()) {
+      tuning_.add(
+          tune(program_, launcher_, [&](const Step& step) { return time_step(step); }, clock, options.on_progress));
+      forget_plans();
     }
     traits_ = {.description = probe(), .steps_in_flight = kStepsInFlight, .block_format = "cuda"};
   }
@@ -151,7 +166,6 @@ class CudaBackend : public Backend {
     Owned<CUgraphExec> graph;  // of a generated pass
   };
 
-  // Those for one sequence. Wider batches compile theirs when they first run.
   void compile_usual_kernels(const BackendOptions& options) {
     std::vector<Launch> launches = {copy_launch(nullptr, nullptr, 0)};
     for (const PassShape& shape : usual_shapes(std::min(kStepRows, options.context)))
@@ -189,7 +203,7 @@ class CudaBackend : public Backend {
     if (memory.size() >= bytes) return false;
     forget_plans();
     memory = {};
-    memory = Memory::on_device(std::max(kLeastAllocation, bytes + bytes / 8), "a step's values");
+    memory = Memory::on_device(with_slack(bytes), "a step's values");
     return true;
   }
 
@@ -232,6 +246,24 @@ class CudaBackend : public Backend {
     return ready.plan;
   }
 
+  // The least of a few tries, each of some steps on end.
+  double time_step(const Step& step) {
+    constexpr double kLeastSeconds = 0.002;
+    forget_plans();
+    const Pass pass = describe_pass(step, Run::Kind::kGenerated, pages_, {});
+    run_pass(pass, flights_[0].descriptions[0]);
+    const auto time = [&](int steps) {
+      launcher_.wait();
+      const Stopwatch clock;
+      for (int i = 0; i < steps; ++i) launcher_.replay(ready_plan(pass.shape).graph.get());
+      launcher_.wait();
+      return clock.seconds() / steps;
+    };
+    const double first = time(1);
+    const int steps = std::clamp(kLeastSeconds / first + 1, 1.0, 16.0);
+    return std::min({first, time(steps), time(steps)});
+  }
+
   void take_times(const Step& step, const PassShape& shape, const Plan& plan) {
     std::vector<uint64_t> times(plan.launches.size());
     fetch(stamps(), times.size(), times.data());
@@ -244,6 +276,7 @@ class CudaBackend : public Backend {
   }
 
   Program program_;
+  TuningFile tuning_;
   Memory weights_, last_drawn_;
   Memory description_, workspace_, arrivals_, stamps_;
   Pages pages_;
@@ -267,11 +300,18 @@ std::string probe() {
 // Cards differ little in what they need, so this plans for an H100.
 Footprint footprint(const Graph& graph, const BackendOptions& options) {
   const Program program(graph, {.architecture = 90, .processors = 132, .shared_bytes = 227 << 10}, options.cache_type);
-  const int64_t workspace =
-      plan_pass(program, usual_shapes(std::min(kStepRows, options.context)).back(), {}).workspace_bytes;
-  return {.step_rows = kStepRows,
+  const auto workspace = [&](int rows) {
+    return plan_pass(program, usual_shapes(std::min(rows, options.context)).back(), {}).workspace_bytes;
+  };
+  int rows = kStepRows;
+  while (rows > kLeastStepRows && workspace(rows) > kUsualWorkspaceBytes) rows /= 2;
+  return {.step_rows = rows,
           .weights = program.weights.bytes(),
-          .scratch = workspace + workspace / 8 + kDriverReserveBytes + kContextBytes};
+          .scratch = with_slack(workspace(rows)) + kDriverReserveBytes + kContextBytes};
+}
+
+std::vector<std::string> tuning(const Graph& graph) {
+  return TuningFile(first_gpu(), Program(graph, first_gpu().target, CacheType::kF16)).describe();
 }
 
 int64_t free_bytes() {

@@ -10,6 +10,8 @@ std::string probe();
 // Needs no GPU.
 Footprint footprint(const Graph& graph, const BackendOptions& options);
 
+std::vector<std::string> tuning(const Graph& graph);
+
 // What a backend may take, as its footprint counts it.
 int64_t free_bytes();
 

@@ -4,10 +4,12 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "backend/cuda/kernels/arguments.cuh"
 #include "base/format.h"
 #include "base/half.h"
+#include "quant/trellis.h"
 
 namespace ingot::cuda {
 namespace {
@@ -15,10 +17,29 @@ namespace {
 constexpr int kCodeExponent = 24;  // a kernel reads a code as an f16 that is 2 ^ this smaller
 constexpr int kLevelBias = 128;    // makes a table's levels, and sub-scales, unsigned
 
-bool has_tiles(const Codec& codec) {
-  return std::has_single_bit(static_cast<unsigned>(codec.group)) && codec.scale_group <= 256 &&
-         std::has_single_bit(static_cast<unsigned>(codec.scale_group)) && codec.bits != 7 && codec.zero_point >= 0 &&
-         (codec.table == nullptr || codec.bits <= 4);
+using enum TileFormat::Codes;
+
+// See kernels/levels.cuh.
+bool can_look_up(std::span<const int8_t> table, int bits) {
+  const auto rises = [](std::span<const int8_t> below, std::span<const int8_t> above) {
+    return std::ranges::min(below) > -128 && std::ranges::max(below) <= 0 && std::ranges::min(above) >= 0;
+  };
+  return bits == 3 || (bits == 4 && (rises(table.first(8), table.last(8)) || rises(table.last(8), table.first(8))));
+}
+
+// Absent if tiles cannot hold it. A table of consecutive levels is only a zero point.
+std::optional<Codec> tiled(Codec codec) {
+  if (codec.table != nullptr) {
+    const std::span levels = std::span(*codec.table).first(std::min(16, 1 << codec.bits));
+    if (std::ranges::adjacent_find(levels, [](int level, int next) { return next != level + 1; }) == levels.end()) {
+      codec.zero_point = -levels[0];
+      codec.table = nullptr;
+    }
+  }
+  const bool fits = std::has_single_bit(static_cast<unsigned>(codec.group)) && codec.scale_group <= 256 &&
+                    std::has_single_bit(static_cast<unsigned>(codec.scale_group)) && codec.bits != 7 &&
+                    codec.zero_point >= 0 && (codec.table == nullptr || can_look_up(*codec.table, codec.bits));
+  return fits ? std::optional(codec) : std::nullopt;
 }
 
 int scale_bytes(const Codec& codec) { return codec.has_offset ? 8 : 4; }
@@ -61,6 +82,19 @@ int pack_floats(const TileFormat& format, std::span<const float> weights, const 
   return exponent;
 }
 
+void add_bits(std::byte* word, uint32_t bits) {
+  uint32_t old = 0;
+  std::memcpy(&old, word, sizeof old);
+  put(word, old | bits);
+}
+
+// Lane t's four codes of a step, kSpacing bits apart.
+template <int kSpacing>
+uint32_t quad_of(const uint8_t* codes, int step, int t) {
+  const uint8_t* own = codes + step * 16 + 2 * t;
+  return own[0] | own[8] << kSpacing | own[1] << 2 * kSpacing | uint32_t{own[9]} << 3 * kSpacing;
+}
+
 // Adds kWidth bits, from bit `place`, of a row's 64 codes to a block's plane.
 template <int kWidth>
 void pack_plane(const uint8_t* codes, int place, const TileRow& row, std::byte* plane) {
@@ -68,28 +102,61 @@ void pack_plane(const uint8_t* codes, int place, const TileRow& row, std::byte* 
   for (int step = 0; step < 4; ++step) {
     const int quad = 2 * step + row.half, word = quad / (8 / kWidth), shift = quad % (8 / kWidth) * kWidth;
     for (int t = 0; t < 4; ++t) {
-      const uint8_t* own = codes + step * 16 + 2 * t;
-      const uint32_t bytes = own[0] | own[8] << 8 | own[1] << 16 | uint32_t{own[9]} << 24;
-      std::byte* to = plane + ((word / 4 * 32 + row.g * 4 + t) * kLoadWords + word % 4) * 4;
-      uint32_t bits = 0;
-      std::memcpy(&bits, to, sizeof bits);
-      put(to, bits | (bytes >> place & ((1U << kWidth) - 1) * 0x01010101U) << shift);
+      add_bits(plane + ((word / 4 * 32 + row.g * 4 + t) * kLoadWords + word % 4) * 4,
+               (quad_of<8>(codes, step, t) >> place & ((1U << kWidth) - 1) * 0x01010101U) << shift);
     }
   }
 }
 
-// A block has a plane for each set bit of the codes' width, the widest first.
-void pack_codes(const TileFormat& format, std::vector<uint8_t>& codes, const TileRow& row) {
-  const int bits = format.codec()->bits, chunk_blocks = format.chunk_columns() / kBlockColumns;
+void pack_planes(const uint8_t* codes, int bits, const TileRow& row, std::byte* block) {
+  if ((bits & 8) != 0) pack_plane<8>(codes, 0, row, block);
+  if ((bits & 4) != 0) pack_plane<4>(codes, 0, row, block);
+  if ((bits & 2) != 0) pack_plane<2>(codes, bits & 4, row, block + 128 * (bits & 4));
+  if ((bits & 1) != 0) pack_plane<1>(codes, bits - 1, row, block + 128 * (bits - 1));
+}
+
+template <bool kTable>
+void pack_nibbles(const uint8_t* codes, int bits, const TileRow& row, std::byte* block) {
+  for (int t = 0; t < 4; ++t) {
+    const int lane = row.g * 4 + t;
+    const auto nibbles = [&](int step) {
+      return kTable ? quad_of<4>(codes, step, t) << 16 * row.half : quad_of<8>(codes, step, t) << 4 * row.half;
+    };
+    if (bits == 4) {
+      for (int step = 0; step < 4; ++step) add_bits(block + (lane * 4 + step) * 4, nibbles(step));
+      continue;
+    }
+    for (int step = 0; step < 3; ++step) {
+      add_bits(block + (step < 2 ? lane * 2 + step : 64 + lane) * 4,
+               nibbles(step) | (nibbles(3) << (3 - step) & 0x88888888));
+    }
+  }
+}
+
+// A stored block is a byte of scale, and then the ring.
+void pack_ring(const std::byte* stored, int bits, const TileRow& row, std::byte* block) {
+  for (int i = 0; i < bits; ++i) {
+    const int at = row.half * bits + i;
+    std::memcpy(block + (at / 2 * 8 + row.g) * 16 + at % 2 * 8, stored + 1 + 8 * i, 8);
+  }
+}
+
+void pack_codes(const TileFormat& format, std::span<const std::byte> stored, std::vector<uint8_t>& codes,
+                const TileRow& row) {
+  static_assert(trellis::kBlockValues == kBlockColumns);
+  const int bits = format.bits(), chunk_blocks = format.chunk_columns() / kBlockColumns;
   const int chunk_bytes = format.chunk_bytes();
+  const TileFormat::Codes layout = format.codes();
   codes.resize(round_up(codes.size(), kBlockColumns));
-  for (int block = 0; block < codes.size() / kBlockColumns; ++block) {
-    const uint8_t* own = &codes[block * kBlockColumns];
-    std::byte* planes = row.tile + block / chunk_blocks * chunk_bytes + block % chunk_blocks * 128 * bits;
-    if ((bits & 8) != 0) pack_plane<8>(own, 0, row, planes);
-    if ((bits & 4) != 0) pack_plane<4>(own, 0, row, planes);
-    if ((bits & 2) != 0) pack_plane<2>(own, bits & 4, row, planes + 128 * (bits & 4));
-    if ((bits & 1) != 0) pack_plane<1>(own, bits - 1, row, planes + 128 * (bits - 1));
+  for (int index = 0; index < codes.size() / kBlockColumns; ++index) {
+    const uint8_t* own = &codes[index * kBlockColumns];
+    std::byte* block = row.tile + index / chunk_blocks * chunk_bytes + index % chunk_blocks * 128 * bits;
+    switch (layout) {
+      case kPlanes: pack_planes(own, bits, row, block); break;
+      case kNibbles: pack_nibbles<false>(own, bits, row, block); break;
+      case kTableNibbles: pack_nibbles<true>(own, bits, row, block); break;
+      case kRings: pack_ring(&stored[index * (1 + 8 * bits)], bits, row, block); break;
+    }
   }
 }
 
@@ -111,7 +178,7 @@ void each_entry(const TileFormat& format, const TileRow& row, int at, int column
 int pack_scales(const TileFormat& format, const LoweredRows& lowered, const TileRow& row) {
   const Codec& codec = *format.codec();
   const int sub_groups = codec.scale_group / codec.group;
-  const int gain_bits = row.half == 1 && codec.bits == 4 && codec.table == nullptr ? 4 : 0;  // see kUpperGain
+  const int gain_bits = format.codes() == kNibbles ? 4 * row.half : 0;  // see gain, in kernels/codes.cuh
   const float offset_factor = std::ldexp(1.0F, gain_bits - (codec.has_sub_scales() ? 0 : 8));
   float largest = 0;
   for (size_t i = 0; i < lowered.scales.size(); ++i) {
@@ -142,12 +209,23 @@ int pack_scales(const TileFormat& format, const LoweredRows& lowered, const Tile
 
 }  // namespace
 
-TileFormat::TileFormat(const StorageType& type)
-    : codec_(type.codec && has_tiles(*type.codec) ? type.codec : std::nullopt), parts_(&type == &kF32 ? 2 : 1) {}
+TileFormat::TileFormat(const StorageType& type, int columns)
+    : codec_(type.codec ? tiled(*type.codec) : std::nullopt),
+      parts_(&type == &kF32 ? 2 : 1),
+      ring_bits_(type.name.starts_with("TRELLIS") ? type.block_bytes * 8 / trellis::kBlockValues : 0),
+      chunk_columns_(std::max(kBlockColumns, codec_ ? codec_->scale_group : 0)) {
+  // Unpacking is all that limits a trellis, so the work between chunks counts.
+  if (ring_bits_ > 0) chunk_columns_ = std::gcd(columns, 4 * kBlockColumns);
+}
 
-int TileFormat::chunk_columns() const { return std::max(kBlockColumns, codec_ ? codec_->scale_group : 0); }
+TileFormat::Codes TileFormat::codes() const {
+  if (ring_bits_ > 0) return kRings;
+  if (codec_->table != nullptr) return kTableNibbles;
+  return bits() == 3 || bits() == 4 ? kNibbles : kPlanes;
+}
+
 int TileFormat::chunks(int columns) const { return ceil_div(columns, chunk_columns()); }
-int TileFormat::scales_at() const { return chunk_columns() * kTileRows * codec_->bits / 8; }
+int TileFormat::scales_at() const { return chunk_columns() * kTileRows * bits() / 8; }
 int TileFormat::sub_scales_at() const {
   return scales_at() + chunk_columns() / codec_->scale_group * 8 * scale_bytes(*codec_);
 }
@@ -159,19 +237,22 @@ int TileFormat::chunk_bytes() const {
 
 std::string TileFormat::name() const {
   if (!codec_) return parts_ == 2 ? "Floats" : "Halves";
-  std::string table;
-  if (codec_->table != nullptr) {
-    for (const uint32_t word : std::bit_cast<std::array<uint32_t, 4>>(*codec_->table)) {
-      table += formatted(", {:#x}U", word ^ kLevelBias * 0x01010101U);
-    }
-  }
-  return formatted("Coded<{}, {}, {}, {}, {}{}>", codec_->bits, table.empty() ? codec_->zero_point : kLevelBias,
-                   codec_->group, codec_->scale_group, codec_->has_offset, table);
+  std::string layout = formatted("{}<{}>", codes() == kNibbles ? "Nibbles" : "Planes", bits());
+  if (codes() == kTableNibbles) layout = formatted("TableNibbles<{}, {}>", bits(), levels_name(*codec_->table));
+  if (codes() == kRings) layout = formatted("Rings<{}, {}, {}>", bits(), trellis::kMultiplier, trellis::kIncrement);
+  return formatted("Coded<{}, {}, {}, {}, {}, {}>", layout, chunk_columns_,
+                   codes() == kTableNibbles ? kLevelBias : codec_->zero_point, codec_->group, codec_->scale_group,
+                   codec_->has_offset);
+}
+
+std::string levels_name(const std::array<int8_t, 16>& table) {
+  const auto [a, b, c, d] = std::bit_cast<std::array<uint32_t, 4>>(table);
+  return formatted("Levels<{:#x}, {:#x}, {:#x}, {:#x}>", a, b, c, d);
 }
 
 void TilePacker::pack(const StorageType& type, int columns, std::span<const std::byte> stored,
                       std::span<std::byte> tile, int8_t* exponents) {
-  const TileFormat format(type);
+  const TileFormat format(type, columns);
   const int64_t row_bytes = type.bytes(columns);
   std::ranges::fill(tile, std::byte{0});
   for (int index = 0; index < stored.size() / row_bytes; ++index) {
@@ -179,7 +260,7 @@ void TilePacker::pack(const StorageType& type, int columns, std::span<const std:
     const std::span<const std::byte> blocks = stored.subspan(index * row_bytes, row_bytes);
     if (format.codec()) {
       lower(type, blocks, lowered_);
-      pack_codes(format, lowered_.codes, row);
+      pack_codes(format, blocks, lowered_.codes, row);
       exponents[index] = pack_scales(format, lowered_, row);
     } else {
       floats_.resize(columns);

@@ -10,9 +10,9 @@ namespace {
 // An allocation takes as long as a token and is rounded up to 2 MB, so pages come several at a time.
 constexpr int64_t kSlabBytes = 64 << 20;
 
-int padded_head_bytes(CacheSlot slot, CacheType type) {
-  slot.key_width = round_up(slot.key_width, 16);
-  slot.value_width = round_up(slot.value_width, 16);
+int padded_head_bytes(CacheSlot slot, CacheType type, int padding) {
+  slot.key_width = round_up(slot.key_width, padding);
+  slot.value_width = round_up(slot.value_width, padding);
   // Here a value's scale takes two bytes, and not four.
   return head_bytes(slot, type) - (mixes_heads(type_of_slot(slot, type)) ? 2 : 0);
 }
@@ -22,7 +22,7 @@ int padded_head_bytes(CacheSlot slot, CacheType type) {
 PageLayout::PageLayout(const Graph& graph, CacheType cache_type)
     : type(cache_type), page_bytes(graph.page_table_windows.size()) {
   for (const CacheSlot& slot : graph.caches) {
-    token_bytes.push_back(int64_t{slot.heads} * padded_head_bytes(slot, type));
+    token_bytes.push_back(int64_t{slot.heads} * padded_head_bytes(slot, type, head_padding()));
     offsets.push_back(page_bytes[slot.page_table]);
     page_bytes[slot.page_table] += token_bytes.back() * kPageTokens;
   }

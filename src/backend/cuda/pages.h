@@ -16,6 +16,9 @@ namespace ingot::cuda {
 struct PageLayout {
   PageLayout(const Graph& graph, CacheType cache_type);
 
+  // Codes come in whole groups.
+  int head_padding() const { return mixes_heads(type) ? kKeyGroup : 16; }
+
   CacheType type;
   std::vector<int64_t> token_bytes;    // by slot
   std::vector<int64_t> offsets;        // by slot

@@ -4,7 +4,6 @@
 
 #include "backend/cuda/packing.h"
 #include "base/overloaded.h"
-#include "graph/fusion.h"
 
 namespace ingot::cuda {
 namespace {
@@ -24,14 +23,15 @@ int held_width(const Graph& graph, const Op& op) {
                     op);
 }
 
-Graph fused(Graph graph) {
+Graph fused(Graph graph, ExpertNorms& expert_norms) {
   for (const Node& node : graph.nodes) {
     if (const int width = held_width(graph, node.op); width > kWidestHeldRow) {
       fail("the op '{}' reads {} columns at once, and CUDA takes {}: use --device cpu", op_name(node.op), width,
            kWidestHeldRow);
     }
   }
-  fuse(graph);
+  fuse(graph, &expert_norms);
+  join_delta_layers(graph);
   return graph;
 }
 
@@ -42,7 +42,7 @@ void plan_op(Planner& planner, const Embed& op) {
   const Tensor& table = planner.graph.weights[op.table];
   const int width = table.columns();
   planner.launch(Kernel("embed")
-                     .define("#include \"tiles.cuh\"\nusing Format = " + TileFormat(*table.type).name() + ";")
+                     .define("#include \"tiles.cuh\"\nusing Format = " + TileFormat(*table.type, width).name() + ";")
                      .constant("kWidth", width)
                      .constant("kByToken", op.index == Embed::Index::kToken)
                      .constant("kAxis", op.axis)
@@ -134,7 +134,7 @@ void plan_op(Planner& planner, const ChooseAdapters& op) {
 }  // namespace
 
 Program::Program(Graph unfused, const Target& gpu, CacheType cache_type)
-    : graph(fused(std::move(unfused))),
+    : graph(fused(std::move(unfused), expert_norms)),
       target(gpu),
       buffers(plan_buffers(graph)),
       page_layout(graph, cache_type),
@@ -152,8 +152,8 @@ Planner::Planner(const Program& planned, const PassShape& pass_shape, const Addr
 
 Plan Planner::plan() && {
   const int64_t scratch_begin = scratch_end_;
-  for (const Node& node : graph.nodes) {
-    node_ = &node;
+  for (node_ = graph.nodes.data(); node_ != std::to_address(graph.nodes.end()); ++node_) {
+    const Node& node = *node_;
     scratch_end_ = scratch_begin;
     if (std::holds_alternative<SelectRows>(node.op) && shape.outputs == shape.rows) values_[node.outputs[0]] = input(0);
     if (rows() > 0) std::visit([&](const auto& op) { plan_op(*this, op); }, node.op);
@@ -188,6 +188,13 @@ int* Planner::arrivals(int64_t count) {
   return addresses.arrivals;
 }
 
+int Planner::choose(const std::string& product, const std::vector<std::string>& names) {
+  if (names.size() > 1) plan_.candidates.try_emplace(product, names);
+  const auto choice = program.choices.find(product);
+  return choice == program.choices.end() ? 0
+                                         : (std::ranges::find(names, choice->second) - names.begin()) % names.size();
+}
+
 std::vector<PassShape> usual_shapes(int longest_prompt) {
   const auto prompt = [](int rows) {
     return PassShape{
@@ -196,6 +203,8 @@ std::vector<PassShape> usual_shapes(int longest_prompt) {
   return {{.rows = 1, .outputs = 1, .draws = 1},
           {.rows = 1, .spans = 4},
           {.rows = 2, .outputs = 2, .draws = 2},
+          {.rows = 16, .outputs = 16},
+          {.rows = 32, .outputs = 32, .spans = 64},
           prompt(2),
           prompt(longest_prompt)};
 }

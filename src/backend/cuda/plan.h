@@ -5,6 +5,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,19 +15,26 @@
 #include "backend/cuda/target.h"
 #include "backend/cuda/weights.h"
 #include "graph/buffers.h"
+#include "graph/fusion.h"
 
 namespace ingot::cuda {
+
+// Ways to run a product, by its shape. The first candidate is the default. See tuning.h.
+using Candidates = std::map<std::string, std::vector<std::string>>;
+using Choices = std::map<std::string, std::string>;
 
 // What stays the same from pass to pass.
 struct Program {
   Program(Graph unfused, const Target& gpu, CacheType cache_type);
   Program(const Program&) = delete;
 
+  ExpertNorms expert_norms;
   Graph graph;
   Target target;
   BufferPlan buffers;
   PageLayout page_layout;
   Weights weights;
+  Choices choices;
 };
 
 // On the GPU.
@@ -65,11 +74,12 @@ struct Plan {
   // What it needs at the Addresses. A plan that was made with less is good only for these figures and its kernels.
   int64_t workspace_bytes = 0;
   int64_t arrival_bytes = 0;
+  Candidates candidates;
 };
 
 Plan plan_pass(const Program& program, const PassShape& shape, const Addresses& addresses);
 
-// Passes that between them need every kernel that one sequence does.
+// Passes that between them need every kernel that a step is likely to. The longest prompt is last.
 std::vector<PassShape> usual_shapes(int longest_prompt);
 
 // What the planning of each op works with.
@@ -89,6 +99,8 @@ class Planner {
   int width(ValueId value) const { return graph.values[value].width; }
   float* input(int index) const { return values_[node_->inputs[index]]; }
   float* output(int index = 0) const { return values_[node_->outputs[index]]; }
+  // Moves on to the next node, which the current one's kernel does too.
+  const Node& take_next() { return *++node_; }
   Operands operands(const std::optional<Expression>& expression) const;
 
   template <typename T = RowData>
@@ -104,7 +116,18 @@ class Planner {
     return address<T>(addresses.workspace, offset);
   }
 
+  // Calls `plan`, whose scratch later kernels may then use again.
+  template <typename Work>
+  void with_own_scratch(const Work& plan) {
+    const int64_t end = scratch_end_;
+    plan();
+    scratch_end_ = end;
+  }
+
   int* arrivals(int64_t count);
+
+  // The index of the program's choice among `names`.
+  int choose(const std::string& product, const std::vector<std::string>& names);
 
   template <typename Arguments>
   void launch(const Kernel& kernel, const Geometry& geometry, const Arguments& arguments) {
@@ -125,6 +148,9 @@ class Planner {
   int64_t scratch_end_ = 0;
   Plan plan_;
 };
+
+// One kernel may do a convolution, a delta rule and a norm. This keeps its output from sharing memory with its inputs.
+void join_delta_layers(Graph& graph);
 
 void plan_op(Planner& planner, const Linear& op);
 void plan_op(Planner& planner, const HeadLinear& op);

@@ -1,6 +1,7 @@
 // Chooses attention's kernels.
 #include <algorithm>
 
+#include "backend/cuda/packing.h"
 #include "backend/cuda/plan.h"
 
 namespace ingot::cuda {
@@ -20,8 +21,8 @@ class AttentionPlanner {
         mixes_(mixes_heads(planner.program.page_layout.type)),
         query_(op.query),
         stores_(planner.node().inputs.size() > 1),
-        padded_key_(round_up(slot_.key_width, 16)),
-        padded_value_(round_up(slot_.value_width, 16)) {
+        padded_key_(round_up(slot_.key_width, planner.program.page_layout.head_padding())),
+        padded_value_(round_up(slot_.value_width, planner.program.page_layout.head_padding())) {
     const Weights& weights = planner.program.weights;
     arguments_ = {.rows = planner.described(),
                   .queries = planner.input(0),
@@ -42,7 +43,7 @@ class AttentionPlanner {
     } else if (planner_.shape.kind == Run::Kind::kPrompt) {
       plan_prompt();
     } else {
-      plan_generated();
+      return plan_generated();
     }
     if (mixes_) launch_by_head(kernel("attention_unmix"), op_.heads);
   }
@@ -54,13 +55,18 @@ class AttentionPlanner {
   // Of a KeyTile, in kernels/flash.cuh.
   int tile_bytes(int keys) const { return keys * (padded_key_ + padded_value_ + 16) * 2; }
 
+  int code_bits() const { return type_ == CacheType::kQ8 ? 8 : type_ == CacheType::kQ4 ? 4 : 0; }
+  int key_parts() const { return code_bits() > 0 ? padded_key_ / kKeyGroup : 1; }
+  // Of a CodedTile, in kernels/flash_coded.cuh.
+  int coded_tile_bytes() const {
+    return 16 * ((padded_key_ + padded_value_) * code_bits() / 8 + 32 + 2 * (key_parts() + 1));
+  }
+
   Kernel kernel(const std::string& name) const {
     Kernel kernel(name);
-    const int code_bits = type_ == CacheType::kQ8 ? 8 : type_ == CacheType::kQ4 ? 4 : 0;
-    kernel.define(formatted("#define CODE_BITS {}\n#define TIERED {:d}", code_bits, slot_.recent_tier.has_value()));
-    if (code_bits > 0) {
-      const auto words = std::bit_cast<std::array<int, 4>>(kCacheLevels);
-      for (size_t i = 0; i < words.size(); ++i) kernel.constant(formatted("kLevels{}", i), words[i]);
+    kernel.define(formatted("#define CODE_BITS {}\n#define TIERED {:d}", code_bits(), slot_.recent_tier.has_value()));
+    if (code_bits() > 0) {
+      kernel.define("#define CACHE_LEVELS " + levels_name(kCacheLevels));
       kernel.constant("kKeyGroup", kKeyGroup)
           .constant("kRecentTokens", kRecentTokens)
           .constant("kRecentTable", planner_.graph.caches[slot_.recent_tier.value_or(op_.cache)].page_table);
@@ -70,6 +76,7 @@ class AttentionPlanner {
         .constant("kKeyHeads", slot_.heads)
         .constant("kKeyWidth", slot_.key_width)
         .constant("kValueWidth", slot_.value_width)
+        .constant("kHeadPadding", planner_.program.page_layout.head_padding())
         .constant("kOnlyKeys", only_keys())
         .constant("kWindow", slot_.window)
         .constant("kPageTable", slot_.page_table)
@@ -96,8 +103,9 @@ class AttentionPlanner {
     launch_by_head(kernel("attention_mix")
                        .define(formatted("using Query = {};", query_type))
                        .constant("kQueryStride", query_stride)
+                       .constant("kKeyParts", key_parts())
                        .constant("kStores", stores_),
-                   op_.heads + (stores_ ? 2 * slot_.heads : 0));
+                   op_.heads + (stores_ ? (key_parts() + 1) * slot_.heads : 0));
   }
 
   // Prepares the queries too, if there is a place for them.
@@ -154,20 +162,25 @@ class AttentionPlanner {
     const int group = op_.heads / slot_.heads, blocks = slot_.heads * ceil_div(group, 16);
     const int most_splits = std::clamp(target.processors / blocks, 1, kMostSplits);
     const int splits = std::min(most_splits, planner_.shape.spans);
-    // A second stage changes no bits. It pays if it costs little room, or each block has a processor and many keys.
+    // More stages change no bits. They pay if they cost little room, or each block has a processor and many keys.
     const int all_blocks = planner_.rows() * blocks * splits;
     const int room = target.shared_bytes / (all_blocks > blocks && all_blocks <= target.processors ? 1 : 2);
-    const int other_bytes = 16 * (padded_key_ + 8) * 2 + tile_bytes(1);
     const int partial_bytes = round_up(std::min(group, 16) * (slot_.value_width + 2) * 4, 16);
-    const auto warp_bytes = [&](int stages) { return std::max(stages * tile_bytes(16), partial_bytes); };
+    const int other_bytes = 16 * (padded_key_ + 8) * 2 + tile_bytes(1) + (mixes_ ? partial_bytes : 16);
+    const auto warp_bytes = [&](int stages) {
+      return std::max({stages * (code_bits() > 0 ? coded_tile_bytes() : tile_bytes(16)),
+                       slot_.recent_tier ? tile_bytes(16) : 0, partial_bytes});
+    };
     const int warps = std::min<int>(
         kWarps, std::bit_floor<unsigned>((target.shared_bytes - kStaticSharedBytes - other_bytes) / warp_bytes(1)));
-    const int stages = warps * warp_bytes(2) + other_bytes + kStaticSharedBytes <= room ? 2 : 1;
+    int stages = code_bits() > 0 ? 32 / code_bits() : 2;
+    while (stages > 1 && warps * warp_bytes(stages) + other_bytes + kStaticSharedBytes > room) --stages;
     const int shared_bytes = warps * warp_bytes(stages) + other_bytes;
     arguments_.partials = planner_.scratch<float>(queries() * splits * (slot_.value_width + 2));
     arguments_.arrivals = planner_.arrivals(int64_t{planner_.rows()} * blocks);
     planner_.launch(kernel("attention_generated")
                         .constant("kStores", stores_ && !stores_first)
+                        .constant("kMixes", mixes_)
                         .constant("kWarps", warps)
                         .constant("kStages", stages)
                         .constant("kLongestUnsplit", kLongestUnsplit)

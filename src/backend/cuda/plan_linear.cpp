@@ -81,15 +81,20 @@ void plan_op(Planner& planner, const Experts& op) {
   const int choices = planner.width(planner.node().inputs[1]) / 2, width = planner.width(planner.node().outputs[0]);
   const int64_t slots = int64_t{planner.rows()} * choices;
   auto* hidden = planner.scratch<float>(slots * planner.graph.weights[op.down.weight].columns());
-  auto* outputs = planner.scratch<float>(slots * width);
-  const std::array products = {
-      Product{.segments = op.up, .epilogue = op.activation, .x = planner.input(0), .outputs = {hidden}},
-      Product{.segments = {op.down}, .x = hidden, .outputs = {outputs}}};
+  const ExpertNorms& norms = planner.program.expert_norms;
+  const auto norm = norms.find(planner.node().outputs[0]);
+  std::array products = {Product{.segments = op.up,
+                                 .norm = norm == norms.end() ? std::nullopt : norm->second,
+                                 .epilogue = op.activation,
+                                 .x = planner.input(0),
+                                 .outputs = {hidden}},
+                         Product{.segments = {op.down}, .x = hidden}};
   Grouping grouping = group_slots(planner, products, choices, planner.input(1));
-  for (const Product& product : products) {
-    grouping.shared_input = product.x != hidden;
-    plan_product(planner, product, grouping);
-  }
+  grouping.shared_input = true;
+  plan_product(planner, products[0], grouping);
+  grouping.shared_input = false;
+  auto* outputs = products[1].outputs[0] = planner.scratch<float>(slots * width);
+  plan_product(planner, products[1], grouping);
   planner.launch(Kernel("mix_experts")
                      .constant("kWidth", width)
                      .constant("kChoices", choices)

@@ -20,7 +20,8 @@ class ProductShape {
       const Tensor& tensor = planner.graph.weights[segment.weight];
       inputs_ = tensor.columns();
       outputs_.push_back(matrix_rows(tensor));
-      formats_.emplace_back(*tensor.type);
+      formats_.emplace_back(*tensor.type, inputs_);
+      segment_names_.push_back(formatted("{} {}", outputs_.back(), tensor.type->name));
       parts_ = std::max(parts_, formats_.back().parts());
       chunk_bytes_ = std::max(chunk_bytes_, formats_.back().chunk_bytes());
     }
@@ -90,6 +91,7 @@ class ProductShape {
   int inputs_ = 0;
   std::vector<int> outputs_;
   std::vector<TileFormat> formats_;
+  std::vector<std::string> segment_names_;
   int parts_ = 1;
   int chunk_bytes_ = 0;  // the largest
 };
@@ -157,27 +159,62 @@ class ProductPlanner : ProductShape {
                     {.grid = {planner_.rows() * grouping_.choices, 1, 1}, .threads = kLinearThreads}, arguments_);
   }
 
+  // What a streaming kernel may vary without changing a bit.
+  struct Tiling {
+    int tiles, ring;
+    bool alone;  // whether a block takes over half of a processor's shared memory, even if it needs less
+
+    bool operator==(const Tiling&) const = default;
+    std::string name() const { return formatted("{} tiles, rings of {} bytes{}", tiles, ring, alone ? ", alone" : ""); }
+  };
+
+  bool single() const { return grouping_.rows == 1; }
+  int blocks(int tiles) const { return ceil_div(pieces(kTileRows), tiles / results()); }
+  int needed_bytes(int warps, int ring) const { return warps * ring + (single() ? row_bytes() : 0); }
+  int past_half() const { return target_.shared_bytes / 2 + kStaticSharedBytes / 2; }
+
+  // It holds all that the candidates depend on.
+  std::string shape_name() const {
+    const std::string stack =
+        grouping_.experts == 0 ? "" : formatted("{} of {} x ", grouping_.choices, grouping_.experts);
+    return formatted("{} {}, {}{}{} > {}", grouping_.rows, single() ? "row" : "rows", stack, inputs_,
+                     grouping_.shared_input ? " shared" : "", joined(segment_names_, results() > 1 ? " & " : " | "));
+  }
+
+  std::vector<Tiling> candidates(Division division) const {
+    std::vector<Tiling> all;
+    const auto add = [&](int tiles, int bytes, bool alone) {
+      const int warps = tiles * division.split;
+      const int ring = ring_bytes(division.split, grouping_.rows, std::min(bytes, room(1)) / warps);
+      const Tiling tiling{tiles, ring, single() && (alone || needed_bytes(warps, ring) >= past_half())};
+      if (std::ranges::count(all, tiling) == 0) all.push_back(tiling);
+    };
+    // Alone, so that no processor gets two blocks while another has none. But experts' second products are small, and
+    // gain more by loading beside their first.
+    const bool one_wave = blocks(division.tiles) * grouping_.choices <= target_.processors;
+    const bool alone = one_wave && (grouping_.experts == 0 || grouping_.shared_input);
+    const int bytes = single() ? room(2) : kBatchRingBytes;
+    for (const int other : {bytes, bytes / 2, bytes * 2}) add(division.tiles, other, alone);
+    add(division.tiles, bytes, !alone);
+    if (!one_wave) add(ceil_div(division.tiles / results(), 2) * results(), bytes, false);
+    return all;
+  }
+
   void plan_streaming() {
-    const bool single = grouping_.rows == 1;
-    const auto [tiles, split] = divide(grouping_.choices);
-    const int blocks = ceil_div(pieces(kTileRows), tiles / results());
-    const int ring =
-        ring_bytes(split, grouping_.rows, (single ? room(2) : std::min(room(1), kBatchRingBytes)) / (tiles * split));
-    Geometry geometry{.grid = {grouping_.groups, blocks, 1},
-                      .threads = kLinearThreads,
-                      .shared_bytes = tiles * split * ring + (single ? row_bytes() : 0),
-                      .wants_cache = !single};
-    // Past half, so that no processor gets two blocks while another has none. But experts' second products are small,
-    // and gain more by loading beside their first.
-    if (single && blocks * grouping_.groups <= target_.processors &&
-        (grouping_.experts == 0 || grouping_.shared_input)) {
-      geometry.shared_bytes = std::max(geometry.shared_bytes, target_.shared_bytes / 2 + kStaticSharedBytes / 2);
-    }
+    const Division division = divide(grouping_.choices);
+    const std::vector<Tiling> tilings = candidates(division);
+    std::vector<std::string> names;
+    std::ranges::transform(tilings, std::back_inserter(names), &Tiling::name);
+    const auto [tiles, ring, alone] = tilings[planner_.choose(shape_name(), names)];
     planner_.launch(with_segments("linear_streaming")
                         .constant("kTiles", tiles)
-                        .constant("kSplit", split)
+                        .constant("kSplit", division.split)
                         .constant("kRingBytes", ring),
-                    geometry, arguments_);
+                    {.grid = {grouping_.groups, blocks(tiles), 1},
+                     .threads = kLinearThreads,
+                     .shared_bytes = std::max(needed_bytes(tiles * division.split, ring), alone ? past_half() : 0),
+                     .wants_cache = !single()},
+                    arguments_);
   }
 
   void plan_hopper() {
@@ -213,7 +250,7 @@ int group_rows(const Planner& planner, const Product& product, int rows) {
 }
 
 void plan_product(Planner& planner, const Product& product, const Grouping& grouping) {
-  ProductPlanner(planner, product, grouping).plan();
+  planner.with_own_scratch([&] { ProductPlanner(planner, product, grouping).plan(); });
 }
 
 }  // namespace ingot::cuda

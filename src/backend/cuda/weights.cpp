@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kPieceBytes = 2 << 20;  // what a thread reads, packs and sends at a time
 
 int64_t tile_bytes(const Tensor& tensor) {
-  const TileFormat format(*tensor.type);
+  const TileFormat format(*tensor.type, tensor.columns());
   return int64_t{format.chunk_bytes()} * format.chunks(tensor.columns());
 }
 

@@ -36,9 +36,21 @@ ValueId scan(SeededGraph& g, int width, int heads, int groups, int state_width) 
   return g.add(op, {g.embed(width), step, g.embed(groups * state_width), g.embed(groups * state_width)});
 }
 
+// As in Qwen3.5, where one linear makes all the inputs, and the output is normed and gated.
+ValueId delta_layer(SeededGraph& g, DeltaRule op) {
+  op.rate = rates(g, op.value_heads);
+  op.bias = g.random_vector(op.value_heads);
+  const int width = op.value_heads * op.value_width;
+  const ValueId x = g.embed(24), a = g.linear(x, op.value_heads), b = g.linear(x, op.value_heads);
+  const ValueId gate = g.linear(x, width), mixed = convolve(g, g.linear(x, 2 * op.key_heads * op.key_width + width), 4);
+  return g.compute(kMultiply, {g.norm(g.add(op, {mixed, a, b}), op.value_width), g.compute(kSigmoid, {gate})});
+}
+
 Graph hybrid() {
-  return build(
-      [](SeededGraph& g) { return g.compute(kAdd, {delta_rule(g, {0, 1, 32, 2, 48}), scan(g, 96, 3, 1, 16)}); });
+  return build([](SeededGraph& g) {
+    const ValueId layer = g.rope(delta_layer(g, {0, 1, 20, 3, 32}), 32);
+    return g.compute(kAdd, {g.compute(kAdd, {layer, delta_rule(g, {0, 1, 32, 2, 48})}), scan(g, 96, 3, 1, 16)});
+  });
 }
 
 TEST_P(Recurrences, ConvolutionsMatch) {
@@ -49,6 +61,13 @@ TEST_P(Recurrences, ConvolutionsMatch) {
 TEST_P(Recurrences, TheDeltaRuleMatches) {
   EXPECT_LT(error([](SeededGraph& g) { return delta_rule(g, {0, 2, 128, 4, 128}); }), kExact);
   EXPECT_LT(error([](SeededGraph& g) { return delta_rule(g, {0, 2, 20, 6, 35, true}); }), kExact);
+}
+
+TEST_P(Recurrences, WholeDeltaLayersMatch) {
+  for (const DeltaRule& op : {DeltaRule{0, 1, 128, 1, 128}, {0, 2, 40, 6, 34, true}, {0, 1, 136, 2, 16}}) {
+    EXPECT_LT(error([&](SeededGraph& g) { return g.rope(delta_layer(g, op), op.value_width); }), kExact)
+        << op.key_width;
+  }
 }
 
 TEST_P(Recurrences, BothOfMambasScansMatch) {

@@ -140,6 +140,20 @@ struct RecurrenceArguments {
   Operands operands;
 };
 
+struct DeltaLayerArguments {
+  RecurrenceArguments convolution;
+  RecurrenceArguments rule;  // with the norm's output and operands
+  const float* gain;
+  int* arrivals;  // [run][key head]; zero between kernels
+};
+
+// See chunks.cuh.
+struct ChunkArguments {
+  RecurrenceArguments rule;
+  void* key_chunks;    // [chunk][key head]
+  void* value_chunks;  // [chunk][value head]
+};
+
 struct WrittenRecurrenceArguments {
   const RunData* runs;
   long long state_offset;  // in floats

@@ -2,14 +2,21 @@
 // rows, so a key is read once. A long context is split among blocks, by its length alone, and the last to finish joins
 // the parts in order. Within a block, warps take 16 keys at a time, each through its own kStages tiles.
 //
-// If kStores, the row is its run's only one: the block prepares its key and value too, and fetches the older ones while
+// If kStores, the row is its run's only one, and the block prepares its key and value too. Older ones are fetched while
 // the kernel before still runs.
 #include "flash.cuh"
+#include "mixing.cuh"
+#include "sweep.cuh"
+
+#if CODE_BITS
+using Tile = CodedTile;
+#else
+using Tile = KeyTile<16>;
+#endif
 
 constexpr int kThreads = kWarps * 32;
-constexpr int kRound = kWarps * 16;  // keys
-constexpr int kPrefetchedRounds = 4;
 constexpr int kBlockHeads = least(16, kGroupHeads), kGroupBlocks = ceil_div(kGroupHeads, 16);
+constexpr int kHalves = ceil_div(kBlockHeads, 8);
 
 // The softmax of some keys, before it is divided by its total.
 struct Partial {
@@ -17,14 +24,18 @@ struct Partial {
 };
 
 union WarpMemory {
-  alignas(16) KeyTile<16> tiles[kStages];
+  alignas(16) Tile tiles[kStages];
+#if TIERED
+  KeyTile<16> recent[least(2, most(1, sizeof(tiles) / sizeof(KeyTile<16>)))];
+#endif
   Partial partials[kBlockHeads];
 };
 
 struct BlockMemory {
   WarpMemory warps[kWarps];
   u16 queries[16][kPaddedKey + 8];
-  KeyTile<1> fresh;  // the row's own key and value
+  KeyTile<1> fresh;                                     // the row's own key and value
+  float mixed[kMixes ? kBlockHeads * kValueWidth : 1];  // outputs
 };
 static_assert(sizeof(BlockMemory) <= kSharedBytes);
 
@@ -67,7 +78,7 @@ __forceinline__ void prepare(const AttentionArguments& arguments, const Work& wo
   KeyPreparer keys(arguments.key, row);
   queries.choose_head(work.first_head + min(warp, work.heads - 1));
   if constexpr (kStores) keys.choose_head(work.key_head);
-  const CacheEntry entry = CachedHead(arguments, row, work.key_head)[row.index];
+  const CacheEntry entry = kStores ? CachedHead(arguments, row, work.key_head)[row.index] : CacheEntry{};
   for (int i = threadIdx.x; i < (16 - work.heads) * (kPaddedKey + 8) / 2; i += kThreads) {
     reinterpret_cast<u32*>(memory.queries[work.heads])[i] = 0;
   }
@@ -94,12 +105,12 @@ __forceinline__ void prepare(const AttentionArguments& arguments, const Work& wo
   __syncthreads();
 }
 
-// Joins the warps' partials, and then the splits'.
-__forceinline__ void finish(const AttentionArguments& arguments, const Work& work, const BlockMemory& memory) {
+// Joins the warps' partials, and then the splits'. Returns whether this block has the outputs.
+__forceinline__ bool finish(const AttentionArguments& arguments, const Work& work, BlockMemory& memory) {
   const i64 first = work.row * kHeads + work.first_head;
   Partial* partials = reinterpret_cast<Partial*>(arguments.partials) + first * gridDim.y;
   const auto write = [&](int i, const Joined& all) {
-    arguments.output[first * kValueWidth + i] =
+    (kMixes ? memory.mixed : arguments.output + first * kValueWidth)[i] =
         all.sum * softmax_factor(arguments, work.first_head + i / kValueWidth, all.top, all.total);
   };
 #pragma unroll 2
@@ -115,7 +126,7 @@ __forceinline__ void finish(const AttentionArguments& arguments, const Work& wor
       if (column == 0) partial.top = all.top, partial.total = all.total;
     }
   }
-  if (work.splits == 1) return;
+  if (work.splits == 1) return true;
 
   __syncthreads();
   bool last = false;
@@ -125,20 +136,22 @@ __forceinline__ void finish(const AttentionArguments& arguments, const Work& wor
     last = atomicInc(arrivals, work.splits - 1) == work.splits - 1;
     __threadfence();
   }
-  if (!__syncthreads_or(last)) return;
+  if (!__syncthreads_or(last)) return false;
   for (int i = threadIdx.x; i < work.heads * kValueWidth; i += kThreads) {
     const Partial* splits = partials + i / kValueWidth * gridDim.y;
     write(i, join<kMostSplits>(work.splits, i % kValueWidth, [&](int split) -> auto& { return splits[split]; }));
   }
+  return true;
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue <= 256 ? 2 : 1)
+extern "C" __global__ void __launch_bounds__(kThreads,
+                                             kPaddedKey + kPaddedValue <= 256 && kSharedBytes < 114 << 10 ? 2 : 1)
     attention_generated(const __grid_constant__ AttentionArguments arguments, u64* stamp) {
   const RowData& row = arguments.rows[blockIdx.z];
   const int warp = warp_index(), lane = lane_index(), index = row.index;
   const int begin = visible_begin(index), end = row.visible_end, base = begin / 16 * 16;
   const int span = max(end - base <= kLongestUnsplit ? kLongestUnsplit : kLeastSpan,
-                       round_up(ceil_div(end - base, kMostSplits), kRound));
+                       round_up(ceil_div(end - base, kMostSplits), 16));
   const int split_begin = base + blockIdx.y * span, split_end = min(end, split_begin + span);
   if (split_begin >= end) return;
   const int key_head = blockIdx.x / kGroupBlocks, skipped = blockIdx.x % kGroupBlocks * 16;
@@ -148,51 +161,39 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
   BlockMemory& memory = *reinterpret_cast<BlockMemory*>(shared_bytes);
   WarpMemory& own = memory.warps[warp];
 
-  // Codes pass through registers, so only a prefetch can start them early.
-  const auto prefetch = [&](int first) {
-#if CODE_BITS
-    if (first < split_end) cache.prefetch(first);
+#if TIERED
+  const int old_end = cache.recent_from;
+#else
+  const int old_end = end;
 #endif
-  };
-  const auto fetch = [&](int stage, int first) {
-    prefetch(first + kPrefetchedRounds * kRound);
-    if (first < split_end) fetch_keys<32>(own.tiles[stage], cache, first, begin, kStores ? index : end);
-    commit_copies();
-  };
-  const auto fill = [&] {
-#pragma unroll
-    for (int stage = 0; stage < kStages; ++stage) fetch(stage, split_begin + warp * 16 + stage * kRound);
-  };
-  for (int round = 0; round < kPrefetchedRounds; ++round) prefetch(split_begin + warp * 16 + round * kRound);
-  if (kStores) fill();
+  Sweep sweep(own.tiles, cache, split_begin, min(split_end, old_end), begin, kStores ? index : old_end);
+  // The kernel before stores no key older than the run's first, which is at most blockIdx.z rows back.
+  sweep.fill(kStores ? kAllKeys : index - static_cast<int>(blockIdx.z));
   prepare(arguments, work, kStores && split_end == end, memory, stamp);
-  if (!kStores) fill();
+  if (!kStores) sweep.fill();
 
-  Flash flash = {.begin = {begin, begin}, .end = {end, end}};
+  Flash flash = {.begin = {begin, begin}, .end = {old_end, old_end}};
 #pragma unroll
   for (int i = 0; i < kPaddedKey / 16; ++i)
     flash.queries[i] = load_matrices<false>(&memory.queries[lane % 16][i * 16 + lane / 16 * 8]);
-#pragma unroll 1
-  for (int first = split_begin + warp * 16, stage = 0; first < split_end;
-       first += kRound, stage = (stage + 1) % kStages) {
-    KeyTile<16>& tile = own.tiles[stage];
-    await_copies<kStages - 1>();
-    __syncwarp();
-    if (kStores && index < first + 16) {
-      if (lane * 8 < kPaddedKey)
-        reinterpret_cast<uint4*>(tile.keys[index - first])[lane] = reinterpret_cast<uint4*>(memory.fresh.keys)[lane];
-      if (lane * 8 < kPaddedValue)
-        reinterpret_cast<uint4*>(tile.values[index - first])[lane] =
-            reinterpret_cast<uint4*>(memory.fresh.values)[lane];
-      __syncwarp();
-    }
-    flash.attend(tile, first);
-    __syncwarp();
-    fetch(stage, first + kStages * kRound);
-  }
+  sweep.run([&](Tile& tile, int first) {
+#if CODE_BITS
+    tile.hide(first, begin, old_end);
+#else
+    if (kStores && index < first + 16) insert_key(tile, index - first, memory.fresh);
+#endif
+    flash.attend<kHalves>(tile, first);
+  });
+#if TIERED
+  Sweep recent(own.recent, cache.recent, max(split_begin, old_end / 16 * 16), split_end, old_end, end);
+  recent.fill();
+  flash.begin[0] = flash.begin[1] = old_end;
+  flash.end[0] = flash.end[1] = end;
+  recent.run([&](const KeyTile<16>& tile, int first) { flash.attend<kHalves>(tile, first); });
+#endif
 
 #pragma unroll
-  for (int half = 0; half < ceil_div(kBlockHeads, 8); ++half) {
+  for (int half = 0; half < kHalves; ++half) {
     const float total = warp_reduce<4>(flash.total[half], Sum{});
     if (half * 8 + lane / 4 >= work.heads) continue;
     Partial& partial = own.partials[half * 8 + lane / 4];
@@ -200,5 +201,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kPaddedKey + kPaddedValue
     flash.each_sum(half, [&](int column, float sum) { partial.sums[column] = sum; });
   }
   __syncthreads();
-  finish(arguments, work, memory);
+  if (!finish(arguments, work, memory) || !kMixes) return;
+  __syncthreads();
+  for (int head = warp; head < work.heads; head += kWarps)
+    unmix(memory.mixed + head * kValueWidth,
+          arguments.output + (work.row * kHeads + work.first_head + head) * kValueWidth);
 }

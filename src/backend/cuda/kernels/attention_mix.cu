@@ -1,5 +1,6 @@
 // For a cache of mixed heads: prepares and mixes a row's queries for the kernel that follows, kQueryStride apart, and
-// if kStores its keys and values, which it rounds into the cache. A warp takes one query, key or value.
+// if kStores its keys and values, which it rounds into the cache. A warp takes a query, a value, or one of the
+// kKeyParts groups of a key.
 #include "cache.cuh"
 #include "mixing.cuh"
 
@@ -10,13 +11,10 @@ inline void write_padded(const float* head, T* to) {
 }
 
 #if CODE_BITS
-inline u16 bf16_of(float value) {
-  u16 bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
-}
+inline u16 bf16_of(float value) { return pack_bf16s(value, 0); }
 
 // Rounds values that share a scale, to the same codes as quantize_group in backend/cache_codec.h.
+template <int kMostValues>
 class Rounder {
  public:
   Rounder(const float* values, int count) : values_(values), count_(count) {
@@ -49,14 +47,11 @@ class Rounder {
  private:
   static constexpr int kUnitBits = 9;
 
-  static int level_of(int code) { return level_at(levels_of(code), 0); }
-
   static int nearest_code(int units, int level) {
     const int twice = 2 * (units * level >> kUnitBits) + 1;
     int code = 0;
 #pragma unroll
-    for (int step = 8; step > 0; step /= 2)
-      code += twice > level_of(code + step - 1) + level_of(code + step) ? step : 0;
+    for (int i = 0; i < 15; ++i) code += twice > CacheLevels::at(i) + CacheLevels::at(i + 1) ? 1 : 0;
     return code;
   }
 
@@ -64,7 +59,10 @@ class Rounder {
 
   template <typename Visit>
   void each(Visit visit) const {
-    for (int column = lane_index(); column < count_; column += 32) visit(values_[column]);
+#pragma unroll
+    for (int first = 0; first < kMostValues; first += 32) {
+      if (first + lane_index() < count_) visit(values_[first + lane_index()]);
+    }
   }
 
   void choose_level() {
@@ -94,32 +92,46 @@ class Rounder {
   int level_ = 0;
 };
 
-template <int kWidth, int kPadded, int kGroup>
-inline void write_codes(const float* head, const Codes<kGroup>& to) {
-  for (int first = 0; first < kWidth; first += kGroup) {
-    const Rounder rounder(head + first, min(kGroup, kWidth - first));
-    if (lane_index() == 0) to.scales[first / kGroup] = rounder.scale;
-    constexpr int kByteCodes = 8 / CODE_BITS;
-    for (int at = lane_index() * kByteCodes; at < min(kGroup, kPadded - first); at += 32 * kByteCodes) {
-      to.codes[(first + at) / kByteCodes] = rounder.code(at) | (CODE_BITS == 4 ? rounder.code(at + 1) << 4 : 0);
-    }
+// The group that starts at column `first`.
+template <int kWidth, int kGroup>
+inline void write_codes(const float* head, int first, const Codes<kGroup>& to) {
+  constexpr int kByteCodes = 8 / CODE_BITS;
+  const Rounder<kGroup> rounder(head + first, min(kGroup, kWidth - first));
+  if (lane_index() == 0) to.scale(first) = rounder.scale;
+#pragma unroll
+  for (int start = 0; start < kGroup; start += 32 * kByteCodes) {
+    const int at = start + lane_index() * kByteCodes;
+    if (at >= kGroup) break;
+    to.codes[(first + at) / kByteCodes] =
+        rounder.code(column_at(at)) | (CODE_BITS == 4 ? rounder.code(column_at(at + 1)) << 4 : 0);
   }
 }
 #endif
 
-inline void store(const float* head, const Head& cache, int index, bool is_key) {
+// Where a row's key and value go. It is found while the kernel before still runs.
+struct Destination {
+  CacheEntry halves{};
 #if CODE_BITS
-  const CodedEntry coded = CodedHead::codes_in(cache.page(index), index);
-  if (is_key) write_codes<kKeyWidth, kPaddedKey>(head, coded.key);
-  if (!is_key) write_codes<kValueWidth, kPaddedValue>(head, coded.value);
-  if (!TIERED) return;
-  const CacheEntry entry = cache.recent[index];
+  CodedEntry coded;
+
+  Destination(const Head& cache, int index) : coded(cache.coded(index)) {
+    if (TIERED) halves = cache.recent[index];
+  }
 #else
-  const CacheEntry entry = cache[index];
+  Destination(const Head& cache, int index) : halves(cache[index]) {}
 #endif
-  if (is_key) write_padded<kKeyWidth, kPaddedKey>(head, entry.key);
-  if (!is_key) write_padded<kValueWidth, kPaddedValue>(head, entry.value);
-}
+
+  // The part after the key's last is the value.
+  void store(const float* head, int part) const {
+#if CODE_BITS
+    if (part < kKeyParts) write_codes<kKeyWidth>(head, part * kKeyGroup, coded.key);
+    if (part == kKeyParts) write_codes<kValueWidth>(head, 0, coded.value);
+    if (!TIERED) return;
+#endif
+    if (part == 0) write_padded<kKeyWidth, kPaddedKey>(head, halves.key);
+    if (part == kKeyParts) write_padded<kValueWidth, kPaddedValue>(head, halves.value);
+  }
+};
 
 extern "C" __global__ void __launch_bounds__(kWarps * 32)
     attention_mix(const __grid_constant__ AttentionArguments arguments, u64* stamp) {
@@ -127,28 +139,26 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32)
   const RowData& row = arguments.rows[row_index];
   const int task = blockIdx.y * kWarps + warp_index();
   float* held = held_head();
-  const auto hold = [&](int column, float value) { held[column] = value; };
-  await_inputs(stamp);
+  const auto prepare = [&]<int kWidth, typename Norm, typename Rotation>(HeadPreparer<kWidth, Norm, Rotation> preparer,
+                                                                         const float* x, int heads, int head) {
+    preparer.choose_head(head);
+    await_inputs(stamp);
+    preparer.template prepare<kWidth>(x + (row_index * heads + head) * kWidth,
+                                      [&](int column, float value) { held[column] = value; });
+    mix<kWidth>(held);
+  };
   if (task < kHeads) {
-    QueryPreparer queries(arguments.query, row);
-    queries.choose_head(task);
-    queries.prepare<kKeyWidth>(arguments.queries + (row_index * kHeads + task) * kKeyWidth, hold);
-    mix<kKeyWidth>(held);
+    prepare(QueryPreparer(arguments.query, row), arguments.queries, kHeads, task);
     Query* query = static_cast<Query*>(arguments.prepared_queries) + (row_index * kHeads + task) * kQueryStride;
     write_padded<kKeyWidth, kQueryStride>(held, query);
-  } else if (kStores && task < kHeads + 2 * kKeyHeads) {
-    const int head = (task - kHeads) / 2;
-    const bool is_key = (task - kHeads) % 2 == 0;
-    if (is_key) {
-      KeyPreparer keys(arguments.key, row);
-      keys.choose_head(head);
-      keys.prepare<kKeyWidth>(arguments.keys + (row_index * kKeyHeads + head) * kKeyWidth, hold);
-      mix<kKeyWidth>(held);
+  } else if (kStores && task < kHeads + (kKeyParts + 1) * kKeyHeads) {
+    const int head = (task - kHeads) / (kKeyParts + 1), part = (task - kHeads) % (kKeyParts + 1);
+    const Destination destination(Head(arguments, row, head), row.index);
+    if (part < kKeyParts) {
+      prepare(KeyPreparer(arguments.key, row), arguments.keys, kKeyHeads, head);
     } else {
-      ValuePreparer({}, row).prepare<kValueWidth>(arguments.values + (row_index * kKeyHeads + head) * kValueWidth,
-                                                  hold);
-      mix<kValueWidth>(held);
+      prepare(ValuePreparer({}, row), arguments.values, kKeyHeads, head);
     }
-    store(held, Head(arguments, row, head), row.index, is_key);
+    destination.store(held, part);
   }
 }

@@ -13,8 +13,7 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32)
 
   const float* query = static_cast<const float*>(arguments.prepared_queries) + query_index * kPaddedKey;
   float top = kLowestScore, total = 0, sums[kOwnValues] = {};
-  for (int index = visible_begin(row.index) + warp; index < row.visible_end; index += kWarps) {
-    const auto entry = cache[index];
+  const auto attend = [&](const auto& entry) {
     float product = 0;
 #pragma unroll
     for (int i = lane; i < kKeyWidth; i += 32) product = fmaf(query[i], widen(entry.key[i]), product);
@@ -26,7 +25,8 @@ extern "C" __global__ void __launch_bounds__(kWarps * 32)
     for (int i = 0; i < kOwnValues; ++i) {
       sums[i] = fmaf(sums[i], decay, weight * widen(entry.value[min(i * 32 + lane, kValueWidth - 1)]));
     }
-  }
+  };
+  for (int index = visible_begin(row.index) + warp; index < row.visible_end; index += kWarps) cache.read(index, attend);
 
   const float block_top = block_reduce<kWarps * 32>(top, Maximum{}), share = exp2f(top - block_top);
   const float factor =

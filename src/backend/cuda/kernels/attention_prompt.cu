@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const QueryTile tile = arguments.tiles[gridDim.y - 1 - blockIdx.y];  // the longest first
   const int head = blockIdx.x, own_row = warp_index() * 16 + lane_index() / 4;
   const int first_index = arguments.rows[tile.first_row].index;
-  Head whole(arguments, arguments.rows[tile.first_row], head / kGroupHeads);
+  const Head whole(arguments, arguments.rows[tile.first_row], head / kGroupHeads);
 #if TIERED  // rows change tier at different keys, so each tier has a sweep, the recent one first
   const CachedHead& cache = whole.recent;
   const auto begin_of = [](int index) { return recent_begin(index); };
@@ -72,7 +72,6 @@ extern "C" __global__ void __launch_bounds__(kThreads)
       flash.end[half] = flash.begin[half];
       flash.begin[half] = visible_begin(first_index + min(own_row + half * 8, tile.rows - 1));
     }
-    whole.recent_from = end + kTileKeys;
     __syncthreads();
     start_sweep(whole, begin, end);
     finish_sweep(flash, whole, begin, end);

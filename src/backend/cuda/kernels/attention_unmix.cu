@@ -1,4 +1,4 @@
-// Mixes attention's output again, which undoes the mixing of the values. A warp takes one head of one row.
+// Undoes the mixing of values, for the kernels that do not. A warp takes one head of one row.
 #include "mixing.cuh"
 
 extern "C" __global__ void attention_unmix(const __grid_constant__ AttentionArguments arguments, u64* stamp) {
@@ -8,6 +8,5 @@ extern "C" __global__ void attention_unmix(const __grid_constant__ AttentionArgu
   if (head >= kHeads) return;
   float* output = arguments.output + (i64{blockIdx.x} * kHeads + head) * kValueWidth;
   for (int column = lane_index(); column < kValueWidth; column += 32) held[column] = output[column];
-  mix<kValueWidth>(held);
-  for (int column = lane_index(); column < kValueWidth; column += 32) output[column] = held[column];
+  unmix(held, output);
 }

@@ -1,11 +1,11 @@
 // Where one layer's keys and values are. A page holds, for each key head, its tokens' keys and then their values, of
-// type Element and padded with zeros to a multiple of 16. With kOnlyKeys, which only the plain kernel
-// takes, a value is the end of its key.
+// type Element and padded with zeros to a multiple of kHeadPadding. With kOnlyKeys, which only the plain kernel takes,
+// a value is the end of its key.
 #pragma once
 
 #include "heads.cuh"
 
-constexpr int kPaddedKey = round_up(kKeyWidth, 16), kPaddedValue = round_up(kValueWidth, 16);
+constexpr int kPaddedKey = round_up(kKeyWidth, kHeadPadding), kPaddedValue = round_up(kValueWidth, kHeadPadding);
 constexpr int kGroupHeads = kHeads / kKeyHeads;  // the query heads of one key head
 constexpr float kLog2E = 1.4426950408889634F;
 
@@ -39,6 +39,11 @@ class CachedHead {
     Element* key = keys + index % kPageTokens * kPaddedKey;
     if constexpr (kOnlyKeys) return {key, key + kKeyWidth - kValueWidth};
     return {key, keys + kPageTokens * kPaddedKey + index % kPageTokens * kPaddedValue};
+  }
+
+  template <typename Visit>
+  void read(int index, Visit visit) const {
+    visit((*this)[index]);
   }
 
  private:

@@ -1,34 +1,51 @@
 // Keys and values at 8 or 4 bits, as backend/cache_codec.h defines them: a part of cache.cuh. A page holds, for each
-// key head, its tokens' key codes, then their value codes, and then for each token the bf16 scales of its key and of
-// its value. The low half of a byte comes first. A recent tier is an f16 cache.
+// key head, its tokens' key codes, then their value codes, and then bf16 scales: a row of all tokens' for each group of
+// a key, and one for values. A recent tier is an f16 cache.
+//
+// Codes come in pieces of 16 bytes, whose 16-bit unit u holds the columns u, u + 8 and so on. So ldmatrix, transposed
+// or not, gives each lane the two units from which its operands of several mmas unpack.
 #pragma once
 
-constexpr int kKeyBytes = kPaddedKey * CODE_BITS / 8, kValueBytes = kPaddedValue * CODE_BITS / 8;
-constexpr int kKeyScales = ceil_div(kKeyWidth, kKeyGroup);
-constexpr int kTokenBytes = kKeyBytes + kValueBytes + (kKeyScales + 1) * sizeof(u16);
+#include "levels.cuh"
 
-// The levels, as bytes, of the four 4-bit codes in the low half of a word.
-inline u32 levels_of(u32 codes) {
-  const u32 places = codes & 0x7777;
-  return __byte_perm(__byte_perm(kLevels0, kLevels1, places), __byte_perm(kLevels2, kLevels3, places),
-                     0x3210 | (codes & 0x8888) >> 1);
+constexpr int kKeyBytes = kPaddedKey * CODE_BITS / 8, kValueBytes = kPaddedValue * CODE_BITS / 8;
+constexpr int kKeyScales = kPaddedKey / kKeyGroup;
+constexpr int kTokenBytes = kKeyBytes + kValueBytes + (kKeyScales + 1) * sizeof(u16);
+constexpr int kUnitCodes = 16 / CODE_BITS, kPieceColumns = 8 * kUnitCodes;
+static_assert(kHeadPadding % kKeyGroup == 0 && kKeyGroup % kPieceColumns == 0);
+
+using CacheLevels = CACHE_LEVELS;
+
+inline u32 place_of(u32 column) {
+  return column / kPieceColumns * kPieceColumns + column % 8 * kUnitCodes + column % kPieceColumns / 8;
 }
 
-inline int level_at(u32 levels, int byte) { return static_cast<signed char>(levels >> 8 * byte); }
+inline u32 column_at(u32 place) {
+  return place / kPieceColumns * kPieceColumns + place % kPieceColumns / kUnitCodes + place % kUnitCodes * 8;
+}
 
-struct EightCodes {
-  uint2 words;
-  float scale;
+// Of the code in the lowest bits.
+inline int level_of(u32 code) {
+  return CODE_BITS == 8 ? static_cast<signed char>(code) : int(CacheLevels::among_sixteen(code) & 255) - 128;
+}
 
-  // A byte set into the mantissa of 2^15 is a float with no conversion, and the fma takes the excess off exactly.
-  uint4 as_halves() const {
-    const uint2 levels = CODE_BITS == 8 ? words : uint2{levels_of(words.x), levels_of(words.x >> 16)};
-    const float excess = -(0x1p15F + 128) * scale;
-    const auto value = [&](u32 four, int byte) {
-      return fmaf(__uint_as_float(__byte_perm(four ^ 0x80808080, 0x47000000, 0x7404 | byte << 4)), scale, excess);
-    };
-    const auto pair = [&](u32 four, int byte) { return pack_halves(value(four, byte), value(four, byte + 1)); };
-    return {pair(levels.x, 0), pair(levels.x, 2), pair(levels.y, 0), pair(levels.y, 2)};
+// Pair i is code i of both units of a word, as f16 levels over 128. Its scale is then about its largest value, which
+// keeps the scale in the range of f16 too.
+struct Unpacked {
+  u32 pairs[kUnitCodes];
+
+  explicit Unpacked(u32 units) {
+#pragma unroll
+    for (int i = 0; i < kUnitCodes; ++i) {
+      const u32 levels =
+          CODE_BITS == 8 ? units ^ 0x80808080 : CacheLevels::among_sixteen(__byte_perm(units, 0, i < 2 ? 0x20 : 0x31));
+      // 0x6400 | byte is 1024 + byte, and this takes it times 2^-7, less 9.
+      pairs[i] = fma_halves(__byte_perm(levels, 0x64, i % 2 == 0 ? 0x4240 : 0x4341), 0x20002000, 0xC880C880);
+    }
+  }
+
+  static float scale(u32 bf16_pair, int which) {
+    return __uint_as_float(which == 0 ? bf16_pair << 16 : bf16_pair & 0xFFFF0000) * 128;
   }
 };
 
@@ -37,20 +54,12 @@ template <int kGroup>
 struct Codes {
   u8* codes;
   u16* scales;
-  const u16* recent;  // if it is not null, what operator[] reads
 
-  float scale(u32 column) const { return __uint_as_float(u32{scales[column / kGroup]} << 16); }
+  u16& scale(u32 column) const { return scales[column / kGroup * kPageTokens]; }
 
   float operator[](u32 column) const {
-    if (recent != nullptr) return widen(recent[column]);
-    const u32 levels = CODE_BITS == 8 ? u32{codes[column]} : levels_of(codes[column / 2] >> column % 2 * 4);
-    return level_at(levels, 0) * scale(column);
-  }
-
-  // From a multiple of 8.
-  EightCodes eight(u32 column) const {
-    if constexpr (CODE_BITS == 8) return {*reinterpret_cast<const uint2*>(codes + column), scale(column)};
-    return {{*reinterpret_cast<const u32*>(codes + column / 2), 0}, scale(column)};
+    const u32 bit = place_of(column) * CODE_BITS;
+    return level_of(codes[bit / 8] >> bit % 8) * __uint_as_float(u32{scale(column)} << 16);
   }
 };
 
@@ -71,36 +80,21 @@ class CodedHead {
         pages_(pages_of(arguments, row, kPageTable)),
         offset_(arguments.page_offset + i64{head} * kPageTokens * kTokenBytes) {}
 
-  u8* page(u32 index) const {
-    u8* first = pages_[index / kPageTokens] + offset_;
-    __builtin_assume(__isGlobal(first));
-    return first;
-  }
-
-  static CodedEntry codes_in(u8* page, u32 index) {
+  // Later tokens of its page follow it.
+  CodedEntry coded(u32 index) const {
+    u8* page = pages_[index / kPageTokens] + offset_;
+    __builtin_assume(__isGlobal(page));
     const u32 token = index % kPageTokens;
-    u16* scales = reinterpret_cast<u16*>(page + kPageTokens * (kKeyBytes + kValueBytes)) + token * (kKeyScales + 1);
-    return {{page + token * kKeyBytes, scales, nullptr},
-            {page + kPageTokens * kKeyBytes + token * kValueBytes, scales + kKeyScales, nullptr}};
+    u16* scales = reinterpret_cast<u16*>(page + kPageTokens * (kKeyBytes + kValueBytes)) + token;
+    return {{page + token * kKeyBytes, scales},
+            {page + kPageTokens * kKeyBytes + token * kValueBytes, scales + kKeyScales * kPageTokens}};
   }
 
-  // By a warp, to L2: sixteen tokens from a multiple of 16.
-  void prefetch(int first) const {
-    const CodedEntry entry = codes_in(page(first), first);
-    const auto lines = [](const void* from, int bytes) {
-      for (int at = lane_index() * 128; at < bytes; at += 32 * 128)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(from) + at));
-    };
-    lines(entry.key.codes, 16 * kKeyBytes);
-    lines(entry.value.codes, 16 * kValueBytes);
-    lines(entry.key.scales, 16 * (kKeyScales + 1) * sizeof(u16));
-  }
-
-  // From the tier that the row reads.
-  CodedEntry operator[](int index) const {
-    CodedEntry entry = codes_in(page(index), index);
-    if (TIERED && index >= recent_from) entry.key.recent = recent[index].key, entry.value.recent = recent[index].value;
-    return entry;
+  // Calls visit(entry), from the tier that the row reads.
+  template <typename Visit>
+  void read(int index, Visit visit) const {
+    if (TIERED && index >= recent_from) return visit(recent[index]);
+    visit(coded(index));
   }
 
   CachedHead recent;  // if TIERED

@@ -46,6 +46,12 @@ inline u32 pack_halves(float low, float high) {
   return pair;
 }
 
+inline u32 pack_bf16s(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
 inline float widen(float value) { return value; }
 inline float widen(u16 half) {
   float value;
@@ -111,15 +117,37 @@ struct Fragment {
 
 // Adds a 16 x 8 product. Lane 4g + t gives rows 2t and 2t + 8 of the right operand's column g, and gets columns 2t and
 // 2t + 1 of row g, then of row g + 8. No column's bits depend on another's.
-inline void mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1));
-}
+#define MMA(type)                                                  \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+      : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1))
+inline void mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) { MMA("f16"); }
+inline void bf16_mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) { MMA("bf16"); }
+#undef MMA
 
-// Copies to shared memory.
+// Shared memory.
 
 inline u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+// Four 8 x 8 matrices, whose rows the lanes name in order.
+template <bool kTransposed>
+inline Fragment load_matrices(const void* row) {
+  Fragment result;
+  u32(&r)[4] = result.pairs;
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+  }
+  return result;
+}
 
 // 16 bytes.
 inline void copy_async(void* to, const void* from) {

@@ -1,11 +1,8 @@
-// The gated delta rule, row by row, with the state in registers. Each column of a head's state learns on its own, so
-// kLanes lanes share one, and a block takes a few columns of one head of one run. The block prepares kBatch rows at a
-// time in shared memory. The state is [value heads][value width][key width, padded to 32].
-#include "common.cuh"
+// The gated delta rule at any size, row by row, with the state in registers. A block takes a few columns of one head of
+// one run, and prepares kBatch rows at a time in shared memory.
+#include "delta.cuh"
 
 constexpr int kLanes = 8, kColumns = kThreads / kLanes, kWarps = kThreads / 32;
-constexpr int kQuads = ceil_div(kKeyWidth, 4 * kLanes), kPaddedKey = kQuads * 4 * kLanes;
-constexpr int kInputWidth = 2 * kKeyHeads * kKeyWidth + kValueHeads * kValueWidth;
 
 struct alignas(16) PreparedRow {
   float query[kPaddedKey], key[kPaddedKey], values[kColumns];
@@ -14,83 +11,34 @@ struct alignas(16) PreparedRow {
 
 // What one warp loads of a row.
 struct RawRow {
-  float query[kPaddedKey / 32], key[kPaddedKey / 32], value, a, b;
+  QueryAndKey both;
+  Gates gates;
+  float value;
 
   void load(const RecurrenceArguments& arguments, i64 row, int head, int first_column) {
-    const int key_head = kTiled ? head % kKeyHeads : head / (kValueHeads / kKeyHeads);
-    const float* x = arguments.inputs[0] + row * kInputWidth;
-#pragma unroll
-    for (int i = 0; i < kPaddedKey / 32; ++i) {
-      const int at = i * 32 + lane_index();
-      query[i] = at < kKeyWidth ? x[key_head * kKeyWidth + at] : 0;
-      key[i] = at < kKeyWidth ? x[(kKeyHeads + key_head) * kKeyWidth + at] : 0;
-    }
-    value = x[2 * kKeyHeads * kKeyWidth + head * kValueWidth +
-              min(first_column + lane_index() % kColumns, kValueWidth - 1)];
-    a = arguments.inputs[1][row * kValueHeads + head];
-    b = arguments.inputs[2][row * kValueHeads + head];
+    both.load(arguments, row, key_head_of(head));
+    gates.load(arguments, row, head);
+    value = arguments.inputs[0][row * kInputWidth + kValuesAt + head * kValueWidth +
+                                min(first_column + lane_index() % kColumns, kValueWidth - 1)];
   }
 
   void prepare(float rate, float bias, PreparedRow& prepared) const {
-    float2 squares = {0, 0};
-#pragma unroll
-    for (int i = 0; i < kPaddedKey / 32; ++i)
-      squares = {fmaf(query[i], query[i], squares.x), fmaf(key[i], key[i], squares.y)};
-    squares = warp_reduce(squares, [](float2 p, float2 q) { return float2{p.x + q.x, p.y + q.y}; });
-    const float query_factor = rsqrtf((squares.x + 1e-6F) * kKeyWidth), key_factor = rsqrtf(squares.y + 1e-6F);
-#pragma unroll
-    for (int i = 0; i < kPaddedKey / 32; ++i) {
-      prepared.query[i * 32 + lane_index()] = query[i] * query_factor;
-      prepared.key[i * 32 + lane_index()] = key[i] * key_factor;
-    }
+    both.store_normalized(prepared.query, prepared.key);
     if (lane_index() < kColumns) prepared.values[lane_index()] = value;
-    if (lane_index() == 0) prepared.decay = expf(rate * softplus(a + bias)), prepared.strength = sigmoid(b);
+    if (lane_index() == 0) prepared.decay = gates.decay(rate, bias), prepared.strength = gates.strength();
   }
 };
-
-using Column = float4[kQuads];
-
-inline void load_column(const float* from, Column& to) {
-#pragma unroll
-  for (int i = 0; i < kQuads; ++i) to[i] = reinterpret_cast<const float4*>(from)[i * kLanes + threadIdx.x % kLanes];
-}
-
-inline float dot(const Column& a, const Column& b) {
-  float4 sums = {};
-#pragma unroll
-  for (int i = 0; i < kQuads; ++i) {
-    sums = {fmaf(a[i].x, b[i].x, sums.x), fmaf(a[i].y, b[i].y, sums.y), fmaf(a[i].z, b[i].z, sums.z),
-            fmaf(a[i].w, b[i].w, sums.w)};
-  }
-  return warp_reduce<kLanes>((sums.x + sums.y) + (sums.z + sums.w), Sum{});
-}
-
-// Returns the column's output.
-inline float learn(const PreparedRow& row, Column& memory) {
-  Column key, query;
-  load_column(row.key, key);
-  load_column(row.query, query);
-  const float decay = row.decay,
-              correction = row.strength * (row.values[threadIdx.x / kLanes] - decay * dot(memory, key));
-  const auto update = [&](float old, float along) { return fmaf(along, correction, old * decay); };
-#pragma unroll
-  for (int i = 0; i < kQuads; ++i) {
-    memory[i] = {update(memory[i].x, key[i].x), update(memory[i].y, key[i].y), update(memory[i].z, key[i].z),
-                 update(memory[i].w, key[i].w)};
-  }
-  return dot(memory, query);
-}
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     delta_rule(const __grid_constant__ RecurrenceArguments arguments, u64* stamp) {
   __shared__ PreparedRow prepared[kBatch];
   const RunData run = arguments.runs[blockIdx.z];
   const int head = blockIdx.y, first_column = blockIdx.x * kColumns, warp = warp_index();
-  const bool exists = first_column + threadIdx.x / kLanes < kValueWidth;
-  const int column = head * kValueWidth + first_column + threadIdx.x / kLanes;
-  float* state = run.states + arguments.state_offset + i64{column} * kPaddedKey;
-  Column memory = {};
-  if (exists && !run.fresh) load_column(state, memory);
+  const int column = first_column + threadIdx.x / kLanes;
+  const bool exists = column < kValueWidth;
+  float* state = state_of(arguments, run, head, column);
+  StateColumn<kLanes> memory;
+  if (exists && !run.fresh) memory.load(state);
   const float rate = arguments.weights[head], bias = arguments.bias[head];
   await_inputs(stamp);
 
@@ -113,13 +61,12 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     load(first + kBatch);
 #pragma unroll 4
     for (int i = 0; i < min(kBatch, run.rows - first); ++i) {
-      const float output = learn(prepared[i], memory);
+      const PreparedRow& row = prepared[i];
+      memory.learn(row.key, 1, row.values[threadIdx.x / kLanes], row.decay, row.strength);
+      const float output = memory.dot(row.query);
       if (exists && threadIdx.x % kLanes == 0)
-        arguments.output[i64{run.first_row + first + i} * kValueHeads * kValueWidth + column] = output;
+        arguments.output[i64{run.first_row + first + i} * kOutputWidth + head * kValueWidth + column] = output;
     }
   }
-#pragma unroll
-  for (int i = 0; i < kQuads; ++i) {
-    if (exists) reinterpret_cast<float4*>(state)[i * kLanes + threadIdx.x % kLanes] = memory[i];
-  }
+  if (exists) memory.store(state);
 }

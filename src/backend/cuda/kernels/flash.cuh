@@ -4,25 +4,6 @@
 
 #include "cache.cuh"
 
-// Four 8 x 8 matrices, whose rows the lanes name in order.
-template <bool kTransposed>
-inline Fragment load_matrices(const u16* row) {
-  Fragment result;
-  u32(&r)[4] = result.pairs;
-  if constexpr (kTransposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
-                 : "r"(shared_address(row))
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
-                 : "r"(shared_address(row))
-                 : "memory");
-  }
-  return result;
-}
-
 // Rows are 16 bytes longer than they need be, so that the eight that ldmatrix reads are in different banks.
 template <int kCount>
 struct KeyTile {
@@ -84,40 +65,7 @@ __forceinline__ void fetch_keys(Tile& tile, const CachedHead& cache, int first, 
 }
 
 #if CODE_BITS
-// The same, but codes are unpacked to f16 on their way, so this returns when they are there.
-template <int kThreads, typename Tile>
-__forceinline__ void fetch_keys(Tile& tile, const CodedHead& cache, int first, int begin, int end) {
-  if (TIERED && first >= cache.recent_from) return fetch_keys<kThreads>(tile, cache.recent, first, begin, end);
-  u8* page = cache.page(first);
-  const auto unpack = [&]<int kWidth, bool kIsKey>() {
-    // All of a batch's loads come before its stores, so that they wait for memory together.
-    constexpr int kBatch = 4, kStep = kThreads * 8, kSize = Tile::kKeys * kWidth;
-#pragma unroll 1
-    for (u32 start = threadIdx.x % kThreads * 8; start < kSize; start += kBatch * kStep) {
-      EightCodes batch[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const u32 at = min(start + i * kStep, u32{kSize - 8});
-        const CodedEntry entry = CodedHead::codes_in(page, first + at / kWidth);
-        batch[i] = kIsKey ? entry.key.eight(at % kWidth) : entry.value.eight(at % kWidth);
-      }
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const u32 at = start + i * kStep, key = at / kWidth, column = at % kWidth;
-        if (at >= kSize) break;
-        const int index = first + key;
-        uint4 halves = index >= begin && index < end ? batch[i].as_halves() : uint4{0, 0, 0, 0};
-        if (TIERED && index >= cache.recent_from && index < end) {
-          const CacheEntry entry = cache.recent[index];
-          halves = *reinterpret_cast<const uint4*>((kIsKey ? entry.key : entry.value) + column);
-        }
-        *reinterpret_cast<uint4*>(kIsKey ? tile.key_at(key, column) : tile.value_at(key, column)) = halves;
-      }
-    }
-  };
-  unpack.template operator()<kPaddedKey, true>();
-  unpack.template operator()<kPaddedValue, false>();
-}
+#include "flash_coded.cuh"
 #endif
 
 // Lane 4g + t works on queries g and g + 8, which are its halves 0 and 1.
@@ -128,21 +76,23 @@ struct Flash {
   float total[2] = {};  // of this lane's keys
   float sums[kPaddedValue / 8][4] = {};
 
-  // `first` is the tile's first cache index.
-  template <typename Tile>
+  // `first` is the tile's first cache index. With one half, the other's results mean nothing.
+  template <int kHalves = 2, typename Tile>
   __forceinline__ void attend(const Tile& tile, int first) {
     float scores[Tile::kKeys / 8][4] = {};
     tile.multiply_keys(queries, scores);
-    weigh(scores, first);
+    weigh<kHalves>(scores, first);
     Fragment weights[Tile::kKeys / 16];
 #pragma unroll
-    for (int i = 0; i < Tile::kKeys / 4; ++i)
-      weights[i / 4].pairs[i % 4] = pack_halves(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+    for (int i = 0; i < Tile::kKeys / 4; ++i) {
+      weights[i / 4].pairs[i % 4] =
+          i % 2 < kHalves ? pack_halves(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]) : 0;
+    }
     tile.add_values(weights, sums);
   }
 
   // Turns products into softmax weights, and rescales what came before.
-  template <int kEights>
+  template <int kHalves, int kEights>
   __forceinline__ void weigh(float (&scores)[kEights][4], int first) {
 #pragma unroll
     for (int i = 0; i < kEights * 4; ++i) scores[i / 4][i % 4] = score_of(scores[i / 4][i % 4]);
@@ -154,7 +104,7 @@ struct Flash {
       }
     }
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < kHalves; ++half) {
       float new_top = top[half];
 #pragma unroll
       for (int i = 0; i < kEights * 2; ++i) new_top = maximum(new_top, scores[i / 2][half * 2 + i % 2]);

@@ -8,20 +8,32 @@ inline float* held_head() {
   return reinterpret_cast<float*>(shared_bytes) + warp_index() * most(kKeyWidth, kValueWidth);
 }
 
+// Lane l takes the columns l, l + 32 and so on.
 template <int kWidth>
 inline void mix(float* head) {
-  constexpr int kBlock = kWidth & -kWidth;
+  constexpr int kBlock = kWidth & -kWidth, kOwn = ceil_div(kWidth, 32);
   __syncwarp();
+  float values[kOwn];
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) values[i] = i * 32 + lane_index() < kWidth ? head[i * 32 + lane_index()] : 0;
 #pragma unroll
   for (int stride = 1; stride < kBlock; stride *= 2) {
-    for (int pair = lane_index(); pair < kWidth / 2; pair += 32) {
-      const int at = pair / stride * 2 * stride + pair % stride;
-      const float a = head[at], b = head[at + stride];
-      head[at] = a + b;
-      head[at + stride] = a - b;
-    }
-    __syncwarp();
+    float partners[kOwn];
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) partners[i] = stride < 32 ? exchange(values[i], stride) : values[i ^ stride / 32];
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i)
+      values[i] = partners[i] + (((i * 32 + lane_index()) & stride) == 0 ? values[i] : -values[i]);
   }
-  for (int column = lane_index(); column < kWidth; column += 32) head[column] *= 1 / sqrtf(kBlock);
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) {
+    if (i * 32 + lane_index() < kWidth) head[i * 32 + lane_index()] = values[i] * (1 / sqrtf(kBlock));
+  }
   __syncwarp();
+}
+
+// Mixes attention's output again, which undoes the mixing of the values.
+inline void unmix(float* head, float* output) {
+  mix<kValueWidth>(head);
+  for (int column = lane_index(); column < kValueWidth; column += 32) output[column] = head[column];
 }

@@ -5,22 +5,7 @@
 // A row's weights are what its tile gives, times 2 ^ its exponent, which puts any type in the best part of f16's range.
 #pragma once
 
-#include "common.cuh"
-
-// kBytes of aligned memory, in one load.
-template <int kBytes>
-struct alignas(kBytes) Words {
-  u32 at[kBytes / 4];
-};
-
-template <int kBytes>
-inline auto load_words(const u8* from) {
-  if constexpr (kBytes < 4) {
-    return Words<4>{*reinterpret_cast<const u16*>(from)};
-  } else {
-    return *reinterpret_cast<const Words<kBytes>*>(from);
-  }
-}
+#include "codes.cuh"
 
 // F16 and BF16, as f16: a block is [step][lane] fragments.
 struct Halves {
@@ -74,34 +59,6 @@ struct Floats {
   };
 };
 
-// kWidth bits of each of a lane's 32 codes in a block. A quad is the lane's four codes of one row and step, a byte
-// each: the even bytes are one pair of its fragment, and the odd bytes the other.
-template <int kWidth>
-struct Plane {
-  static constexpr int kLoadBytes = least(16, 4 * kWidth);
-  Words<kLoadBytes> loads[4 * kWidth / kLoadBytes];
-
-  explicit Plane(const u8* plane) {
-#pragma unroll
-    for (int i = 0; i < 4 * kWidth / kLoadBytes; ++i) {
-      loads[i] = load_words<kLoadBytes>(plane + (i * 32 + lane_index()) * kLoadBytes);
-    }
-  }
-
-  // Moved up to bit `place` of each byte.
-  u32 quad(int index, int place) const {
-    const int word = index / (8 / kWidth), shift = index % (8 / kWidth) * kWidth - place;
-    const u32 bits = loads[word / 4].at[word % 4];
-    return (shift >= 0 ? bits >> shift : bits << -shift) & ((1U << kWidth) - 1) * 0x01010101U << place;
-  }
-};
-
-template <>
-struct Plane<0> {
-  explicit Plane(const u8*) {}
-  u32 quad(int, int) const { return 0; }
-};
-
 // For rows g and g + 8, an entry of kEntryBytes for each kGroup columns: [block][g][group of the block].
 template <int kGroup, int kEntryBytes>
 struct GroupEntries {
@@ -123,50 +80,26 @@ struct GroupEntries {
 };
 
 // A Codec. A code in the low bits of an f16 is the subnormal code * 2^-24, so one fma makes two weights from two codes.
-// kTable is four words of levels plus 128, or nothing.
-template <int kBits, int kZeroPoint, int kGroup, int kScaleGroup, bool kHasOffset, u32... kTable>
+// Codes is one of the types in codes.cuh.
+template <typename Codes, int kChunkColumns, int kZeroPoint, int kGroup, int kScaleGroup, bool kHasOffset>
 struct Coded {
   static constexpr int kParts = 1;
-  static constexpr int kColumns = most(kBlockColumns, kScaleGroup);
+  static constexpr int kColumns = kChunkColumns;
   static constexpr bool kHasSubScales = kGroup != kScaleGroup;
-  // Plain 4-bit codes are masked where they lie, so those of row g + 8 are 16 times larger, and its exponent smaller.
-  static constexpr int kUpperGain = kBits == 4 && sizeof...(kTable) == 0 ? 16 : 1;
-  static constexpr int kLowBits = kBits == 8 ? 8 : kBits >= 4 ? 4 : kBits >= 2 ? 2 : 1;
   static constexpr int kScaleBytes = kHasOffset ? 8 : 4;     // f16 scales, then f16 offsets, negated
   static constexpr int kSubScaleBytes = kHasOffset ? 4 : 2;  // sub-scales plus 128, then sub-offsets
-  static constexpr int kScalesAt = kColumns * 2 * kBits;
+  static constexpr int kScalesAt = kColumns * 2 * Codes::kBits;
   static constexpr int kSubScalesAt = kScalesAt + kColumns / kScaleGroup * 8 * kScaleBytes;
   static constexpr int kBytes = kSubScalesAt + (kHasSubScales ? kColumns / kGroup * 8 * kSubScaleBytes : 0);
 
   struct Block {
-    Plane<kLowBits> low;
-    Plane<kBits - kLowBits> high;
+    Codes codes;
     GroupEntries<kScaleGroup, kScaleBytes> scales;
     GroupEntries<kGroup, kSubScaleBytes> sub_scales;
 
-    Block(const u8* chunk, int block)
-        : low(chunk + block * 128 * kBits), high(chunk + (block * kBits + kLowBits) * 128) {
+    Block(const u8* chunk, int block) : codes(chunk + block * 128 * Codes::kBits) {
       scales.load(chunk + kScalesAt, block);
       if constexpr (kHasSubScales) sub_scales.load(chunk + kSubScalesAt, block);
-    }
-
-    u32 quad(int step, int half) const {
-      const u32 codes = low.quad(2 * step + half, 0) | high.quad(2 * step + half, kLowBits);
-      if constexpr (sizeof...(kTable) == 0) {
-        return codes;
-      } else {
-        constexpr u32 kWords[] = {kTable...};
-        const u32 nibbles = __byte_perm(codes | codes >> 4, 0, 0x4420);
-        return __byte_perm(__byte_perm(kWords[0], kWords[1], nibbles & 0x7777),
-                           __byte_perm(kWords[2], kWords[3], nibbles & 0x7777), 0x3210 | (nibbles & 0x8888) >> 1);
-      }
-    }
-
-    u32 code_pair(int step, int half, int pair) const {
-      if constexpr (kUpperGain == 16)
-        return low.loads[0].at[step] >> 8 * pair & 0x000F000F << 4 * half;
-      else
-        return __byte_perm(quad(step, half), 0, pair == 0 ? 0x4240 : 0x4341);
     }
 
     // 0x6400 | byte is 1024 + byte, and 0x6480 is 1024 + 128.
@@ -175,7 +108,7 @@ struct Coded {
     u32 sub_offset(int step) const { return kHasSubScales ? sub_scales.byte_pair(step, 1, 0) : 0x01000100; }
 
     Fragment fragment(int step, int = 0) const {
-      constexpr u32 kMinusZeroPoint = 0x80008000U | kZeroPoint | kZeroPoint * kUpperGain << 16;
+      constexpr u32 kMinusZeroPoint = 0x80008000U | kZeroPoint * Codes::gain(0) | kZeroPoint * Codes::gain(1) << 16;
       u32 scale = scales.word(step, 0), offset = 0;
       if constexpr (kHasSubScales) scale = multiply_halves(scale, sub_scale(step));
       if constexpr (kHasOffset) offset = multiply_halves(scales.word(step, 1), sub_offset(step));
@@ -184,7 +117,7 @@ struct Coded {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         result.pairs[i] =
-            fma_halves(code_pair(step, i % 2, i / 2), repeat_half(scale, i % 2), repeat_half(offset, i % 2));
+            fma_halves(codes.pair(step, i % 2, i / 2), repeat_half(scale, i % 2), repeat_half(offset, i % 2));
       }
       return result;
     }
@@ -194,8 +127,8 @@ struct Coded {
       float scale = half_of(scales.word(step, 0), half) * 0x1p-24F, offset = 0;
       if constexpr (kHasSubScales) scale *= half_of(sub_scale(step), half);
       if constexpr (kHasOffset) offset = half_of(scales.word(step, 1), half) * half_of(sub_offset(step), half);
-      const int code = code_pair(step, half, item / 2) >> item % 2 * 16 & 255;
-      return scale * (code - kZeroPoint * (half == 0 ? 1 : kUpperGain)) + offset;
+      const int code = codes.pair(step, half, item / 2) >> item % 2 * 16 & 0xFFFF;
+      return scale * (code - kZeroPoint * Codes::gain(half)) + offset;
     }
   };
 };

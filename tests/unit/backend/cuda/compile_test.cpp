@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "backend/cuda/compiler.h"
+#include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/plan.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -36,8 +37,10 @@ class CudaCompiler : public ::testing::Test {
 ValueId unfused_ops(SeededGraph& g) {
   const ValueId x = g.linear(g.norm(g.embed(203), 0, true), 120, kF32, true);
   ValueId y = g.rope(g.norm(x, 40), 60, 7, true);
+  const ValueId gates = g.embed(2);
   y = g.add(Convolution{.taps = 4, .weight = g.random_vector(4 * 120)}, {y});
-  y = g.add(DeltaRule{0, 1, 20, 2, 40, false, g.random_vector(2), g.random_vector(2)}, {y, g.embed(2), g.embed(2)});
+  y = g.add(DeltaRule{0, 1, 20, 2, 40, false, g.random_vector(2), g.random_vector(2)}, {y, gates, gates});
+  y = g.norm(y, 40);
   y = g.add(SelectiveScan{.state_width = 16, .rate = g.random_vector(2)}, {y, g.embed(2), g.embed(16), g.embed(16)});
   const Linear::Segment stack{g.matrix(g.random_tensor(kF16, {6, 80, 80}))};
   const Experts experts{.up = {stack}, .activation = {{{.op = Term::Op::kResult, .index = 0}}}, .down = stack};
@@ -47,10 +50,8 @@ ValueId unfused_ops(SeededGraph& g) {
 }
 
 std::vector<Launch> launches_of(const Program& program) {
-  std::vector<PassShape> shapes = usual_shapes(512);
-  shapes.push_back({.rows = 8, .outputs = 8});
   std::vector<Launch> launches;
-  for (const PassShape& shape : shapes)
+  for (const PassShape& shape : usual_shapes(512))
     std::ranges::move(plan_pass(program, shape, {}).launches, std::back_inserter(launches));
   return launches;
 }
@@ -66,7 +67,7 @@ TEST_F(CudaCompiler, EveryKernelCompilesForEveryArchitecture) {
     for (const Program* program : {&tuned, &exact, &odd}) {
       for (const Launch& launch : launches_of(*program)) by_name.emplace(launch.kernel.name(), launch.kernel);
     }
-    EXPECT_EQ(by_name.size(), target.is_hopper() ? 22 : 21);
+    EXPECT_EQ(by_name.size(), target.is_hopper() ? 25 : 24);
     std::vector<Kernel> kernels;
     kernels.reserve(by_name.size());
     for (const auto& [name, kernel] : by_name) kernels.push_back(kernel);
@@ -199,13 +200,54 @@ TEST(CudaPlan, LargeModelsFitEveryCardsSharedMemory) {
   }
 }
 
+TEST(CudaPlan, EveryTuningChoiceFitsItsCard) {
+  for (const StorageType* type : {&kQ4_K, &kQ6_K, &kF32}) {
+    for (const Target& target : kTargets) {
+      Program program(large_decoder(*type, 8192, 128), target, CacheType::kF16);
+      for (const PassShape shape : {PassShape{.rows = 1, .outputs = 1}, {.rows = 32, .outputs = 32}}) {
+        for (const auto& [product, names] : plan_pass(program, shape, {}).candidates) {
+          for (const std::string& name : names) {
+            program.choices = {{product, name}};
+            for (const Launch& launch : plan_pass(program, shape, {}).launches)
+              EXPECT_LE(launch.geometry.shared_bytes + 512, target.shared_bytes) << product << ": " << name;
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(CudaPlan, NoBatchWaitsForAKernelToCompile) {
+  for (const Target& target : kTargets) {
+    const Program program(large_decoder(kQ4_K, 4096, 128), target, CacheType::kF16);
+    std::set<std::string> usual;
+    for (const Launch& launch : launches_of(program)) usual.insert(launch.kernel.source());
+    for (const int rows : {1, 3, 9, 17, 64}) {
+      for (const PassShape shape : {PassShape{.rows = rows, .runs = rows, .outputs = rows, .draws = rows, .spans = 8},
+                                    {.rows = rows, .outputs = rows},
+                                    {.rows = rows, .outputs = rows, .spans = 2},
+                                    {.kind = Run::Kind::kPrompt, .rows = 3 * rows, .outputs = rows}}) {
+        for (const Launch& launch : plan_pass(program, shape, {}).launches)
+          EXPECT_TRUE(usual.contains(launch.kernel.source())) << launch.kernel.name() << " for " << shape.rows;
+      }
+    }
+  }
+}
+
+TEST(CudaPlan, WideModelsTakeShorterStepsToKeepTheirScratchSmall) {
+  const Footprint narrow = footprint(large_decoder(kQ4_K, 1024, 64), {}),
+                  wide = footprint(large_decoder(kQ4_K, 32768, 256), {});
+  EXPECT_LT(wide.step_rows, narrow.step_rows);
+  EXPECT_LT(wide.scratch, 1.7e9);  // which counts a reserve of 256 MiB
+}
+
 TEST(CudaPlan, PackedWeightsAreWithinThreePercentOfTheFilesOrOfTheirCodecs) {
   // A codec does not say how narrow a file's scales are, and tiles hold f16 scales and 8-bit sub-scales.
   // Codebook types are held as the codes that they expand to. These are the bytes of a block.
   const std::map<std::string_view, double> larger = {
       {"Q2_K", 100},  {"Q3_K", 114},    {"MXFP4", 18},    {"NVFP4", 40},    {"IQ1_S", 106},
       {"IQ1_M", 114}, {"IQ2_XXS", 106}, {"IQ2_XS", 114},  {"IQ2_S", 114},   {"IQ3_XXS", 138},
-      {"IQ3_S", 138}, {"TQ1_0", 66},    {"TRELLIS2", 66}, {"TRELLIS3", 66}, {"TRELLIS4", 66}};
+      {"IQ3_S", 138}, {"TQ1_0", 66},    {"TRELLIS2", 18}, {"TRELLIS3", 26}, {"TRELLIS4", 34}};
   for (const StorageType* type : storage_types()) {
     const Graph graph = large_decoder(*type, 2048, 64);
     int64_t stored = 0;
