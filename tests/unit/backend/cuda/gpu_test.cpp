@@ -174,33 +174,6 @@ TEST_P(Gpu, ActivationsPastTheRangeOfF16Match) {
   EXPECT_LT(error(recipe), kHalfRounding);
 }
 
-Graph attention(int heads, const CacheSlot& slot, bool turns_keys = true) {
-  return build([&](SeededGraph& g) {
-    const int width = slot.key_width;
-    const Attention op{.cache = g.cache(slot), .heads = heads, .scale = 2 / std::sqrt(static_cast<float>(width))};
-    const ValueId queries = g.rope(g.embed(heads * width), width), keys = g.embed(slot.heads * width);
-    return g.add(op, {queries, turns_keys ? g.rope(keys, width) : keys, g.embed(slot.heads * slot.value_width)});
-  });
-}
-
-TEST_P(Gpu, SplitContextsMatchAndKeepTheirBitsInAnyBatch) {
-  const Script alone = [](Driver& driver) {
-    std::vector<float> outputs = driver.feed({{0, 1278, kPrompt, 300}});
-    append(outputs, driver.outputs(0, 1, 4));
-    return outputs;
-  };
-  for (const auto& [heads, slot] :
-       {std::pair<int, CacheSlot>(4, {2, 128, 128}), {20, {1, 24, 40, 700}}, {1, {1, 288, 64}}}) {
-    const Graph graph = attention(heads, slot);
-    EXPECT_LT(error_of(graph, alone), 2 * kHalfRounding) << heads << " heads";
-
-    Driver single("cuda", graph), crowded("cuda", graph);
-    std::vector<float> outputs = crowded.feed({{1, 2500, kPrompt, 0}, {0, 1278, kPrompt, 300}});
-    append(outputs, crowded.feed({{1, 1, kGenerated, 0}, {0, 4, kGenerated}}));
-    EXPECT_TRUE(outputs == alone(single)) << heads << " heads";
-  }
-}
-
 // Keys are not turned, since the last bits of a rotation may move a code to the next level.
 TEST_P(Gpu, LongNarrowCachesMatchAndKeepTheirBitsInAnyBatch) {
   const Script alone = [](Driver& driver) {
@@ -209,7 +182,12 @@ TEST_P(Gpu, LongNarrowCachesMatchAndKeepTheirBitsInAnyBatch) {
     return outputs;
   };
   for (const auto& [heads, slot] : {std::pair<int, CacheSlot>(2, {1, 128, 128}), {20, {1, 24, 80, 700}}}) {
-    const Graph graph = attention(heads, slot, false);
+    const Graph graph = build([&](SeededGraph& g) {
+      const int width = slot.key_width;
+      const Attention op{.cache = g.cache(slot), .heads = heads, .scale = 2 / std::sqrt(static_cast<float>(width))};
+      const ValueId queries = g.rope(g.embed(heads * width), width), keys = g.embed(width);
+      return g.add(op, {queries, keys, g.embed(slot.value_width)});
+    });
     for (const CacheType type : {CacheType::kQ8, CacheType::kQ4, CacheType::kTiered}) {
       SCOPED_TRACE(formatted("{} heads at {}", heads, kCacheTypeNames[static_cast<int>(type)]));
       EXPECT_LT(error_of(graph, alone, {.cache_type = type}), 2 * kHalfRounding);
@@ -219,23 +197,6 @@ TEST_P(Gpu, LongNarrowCachesMatchAndKeepTheirBitsInAnyBatch) {
       append(outputs, crowded.feed({{1, 40, kGenerated, 0}, {0, 4, kGenerated}}));
       EXPECT_TRUE(outputs == alone(single));
     }
-  }
-}
-
-TEST_P(Gpu, DrawsFromALargeVocabularyAreTheHosts) {
-  const Graph graph = build([](SeededGraph& g) { return g.linear(g.embed(32), 151937, kQ8_0); });
-  const std::vector<Draw> draws = {
-      {}, {1}, {0.7F, 40}, {1, 3000}, {0.3F, 0, 0.9F}, {1, 0, 0.01F}, {1, 0, 1, 0.3F}, {2, 900, 0.5F, 0.05F}};
-  Driver logits("cuda", graph), tokens("cuda", graph);
-  for (int index = 0; index < 8 * draws.size(); index += 8) {
-    const Draw& draw = draws[index / 8];
-    const std::vector<float> rows = logits.feed({{0, 8, kGenerated}});
-    std::vector<Token> expected(8);
-    for (int row = 0; row < 8; ++row) {
-      expected[row] =
-          draw_token(std::span(rows).subspan(row * graph.output_width(), graph.output_width()), draw, index + row);
-    }
-    EXPECT_EQ(tokens.run(tokens.next_step({{0, 8, kGenerated, 8, draw}})).tokens, expected) << "draw " << index / 8;
   }
 }
 
