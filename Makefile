@@ -40,6 +40,7 @@ package:
 
 web: build/web/build.ninja
 	@$(emscripten) ninja -C build/web -j $(JOBS)
+	python3 toolchain/licences.py --tools "$(TOOLS)" --web "$(WEB)" build/web/site/ingot/licenses
 
 web-test: web
 	INGOT_WEB_TESTS=1 $(MAKE) pytest ARGS="tests/web $(ARGS)"

@@ -6,11 +6,11 @@ That tree runs from any place on Linux with glibc 2.28. The tarball is made of i
 from __future__ import annotations
 
 import argparse
-import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
+
+from licences import copy_licences
 
 TREE = Path("build/package")
 # Packages whose code is in our own files: headers, and static libraries.
@@ -43,20 +43,6 @@ def bundle(binary: Path, search_path: str, tools: Path, patchelf: Path) -> set[s
     return bundled
 
 
-def copy_licences(tools: Path, bundled: set[str]) -> None:
-    for record in (json.loads(path.read_text()) for path in tools.glob("conda-meta/*.json")):
-        if record["name"] not in COMPILED_IN and bundled.isdisjoint(record["files"]):
-            continue
-        texts = [path for path in Path(record["extracted_package_dir"]).glob("info/licenses/**/*") if path.is_file()]
-        texts = texts or [tools / name for name in record["files"] if name.startswith("share/licenses/")]
-        if not texts:
-            sys.exit(f"The licence of {record['name']} has left the package cache: delete {tools}, and try again.")
-        folder = TREE / "share" / "licenses" / record["name"]
-        folder.mkdir()
-        for text in texts:
-            shutil.copyfile(text, folder / text.name)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, required=True, help="the build environment")
@@ -67,7 +53,7 @@ def main() -> None:
     bundled: set[str] = set()
     for binary in (TREE / "bin" / "ingot", (TREE / "lib" / "libingot.so").resolve()):
         bundled |= bundle(binary, f"$ORIGIN/../lib:{NVRTC_WHEEL}", arguments.tools, arguments.patchelf)
-    copy_licences(arguments.tools, bundled)
+    copy_licences(arguments.tools, COMPILED_IN, bundled, TREE / "share" / "licenses")
 
 
 if __name__ == "__main__":

@@ -15,14 +15,15 @@ MARKERS = ["<unk>", "<|endoftext|>", "<|user|>", "<|assistant|>"]
 STATE_TOKENS = 2
 
 
-def write_model(path, document, tensors, embedded=True, **keys):
+def write_model(path, document, tensors, embedded=True, tokenizer=False, **keys):
     """Each of `keys` goes under `paperkiln.`."""
     writer = gguf.GGUFWriter(path, "paperkiln")
     if "weight_index" in document["block"]:
         keys = {"block_count": max(document["block"]["weight_index"]["per_layer"]) + 1} | keys
-    if "state_weight" in document["embed"]["nodes"][0]:
+    if has_state_tokens := "state_weight" in document["embed"]["nodes"][0]:
         keys = {"state_tokens.k": STATE_TOKENS} | keys
-        tokens = MARKERS + sorted(ByteLevel.alphabet())
+    if has_state_tokens or tokenizer:
+        tokens = MARKERS + sorted(ByteLevel.alphabet()) if has_state_tokens else ["a", "b"]
         tokens += [f"ab{i}" for i in range(document["model"]["vocab"] - len(tokens) - 1)] + ["ab"]
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("gpt-2")

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from support.browsers import NEEDS_MODULE, SITE, file_server
 from support.families import saved_case
+from support.keramos import write_model
 from support.logits import QUANTISED_KL, SIXTEEN_BIT_KL, assert_kl_within, assert_same_logits, ingot_logits
 from support.program import ROOT, ingot, ingot_json
 from support.public_data import hub_model
 from support.seeded_models import TOKENS, byte_tokenizer
 from support.shapes import tiny_gguf
+from test_keramos import example
 
 pytestmark = NEEDS_MODULE
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -49,6 +51,19 @@ def test_seeded_families_match_transformers(tab, case, device):
     byte_tokenizer().save(str(folder / "tokenizer.json"))
     tab.open(folder, device=device, kv="f32")
     assert_same_logits(expected, tab.logits(TOKENS))
+
+
+@pytest.mark.parametrize("name", ["every_other_op", "pk_state"])
+def test_keramos_documents_match_their_interpreter_on_webgpu(tab, name, tmp_path):
+    document, tensors, tokens, expected = example(name)
+    tab.open(write_model(tmp_path / "model.gguf", document, tensors, tokenizer=True), device="webgpu")
+    assert_same_logits(expected, tab.logits(tokens.tolist()), 0.0002)
+
+
+def test_a_narrow_cache_on_webgpu_matches_the_native_one(tab, tmp_path):
+    path, tokens = tiny_gguf(tmp_path / "tiny.gguf", "bf16"), TOKENS[:70]
+    tab.open(path, device="webgpu", kv="q4")
+    assert_kl_within(ingot_logits(path, tokens, "reference", "--kv", "q4"), tab.logits(tokens), SIXTEEN_BIT_KL)
 
 
 @pytest.mark.parametrize("mix", ["q4_k_m", "q4_0", "q8_0", "bf16"])
