@@ -74,6 +74,8 @@ def test_bad_requests_are_named_and_the_model_goes_on(tab, scripted):
     for text, request, cause in [
         ("x" * 300, {}, "context_full: prompt is too long"),
         ("Why?", {"temprature": 1}, "bad_input: .*temprature"),
+        ("Why?", {"logit_bias": {"7": float("-inf")}}, "bad_input: 7 cannot be -Infinity"),
+        ("Why?", {"stream_options": {"include_usgae": True}}, "bad_input: .*include_usgae"),
         ("Why?", {"logprobs": True}, "bad_input: .*logprobs"),
         (image, {}, "bad_input: .*images"),
     ]:
@@ -88,6 +90,7 @@ def test_bad_options_and_files_are_named(plain_tab, scripted):
         ({"threads": 2}, "cross-origin isolated"),
         ({"quantize": "q8_0"}, "quantize is not supported"),
         ({"draft": "mtp"}, "draft model is not supported"),
+        ({"sha256": "sha256:ab"}, "64 hexadecimal digits"),
         ({"contxt": 1}, "contxt"),
     ]:
         with pytest.raises(Refusal, match=f"bad_input: .*{cause}"):

@@ -17,13 +17,14 @@ import { digestOf } from "./store.js";
 
 /** Returns any answer that comes. @param {string} url @param {RequestInit} options */
 export async function request(url, options) {
+  // Of all headers, a browser withholds only Authorization from a redirect to another origin.
+  const secret = Object.keys(options.headers ?? {}).find((name) => !/^(authorization|range)$/i.test(name));
   try {
-    return await fetch(url, { cache: "no-store", ...options });
+    return await fetch(url, { cache: "no-store", redirect: secret ? "error" : "follow", ...options });
   } catch (error) {
-    throw new IngotError(
-      "network",
-      `cannot fetch ${url} (${messageOf(error)}): its server is out of reach, or does not allow this site to read it (CORS)`,
-    );
+    const causes = "is out of reach, or does not allow this site to read it (CORS)";
+    const redirects = secret ? `, or redirects, which is not followed with the header ${secret}` : "";
+    throw new IngotError("network", `cannot fetch ${url} (${messageOf(error)}): its server ${causes}${redirects}`);
   }
 }
 

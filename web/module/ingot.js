@@ -54,9 +54,12 @@ class Completions {
    * @param {ChatRequest} request @param {Abortable} [options]
    * @returns {Promise<ChatCompletion | AsyncIterable<ChatChunk>>}
    */
-  async create({ model: _, stream_options, ...body }, { signal } = {}) {
-    if (/** @type {any} */ (body).logprobs)
+  async create(request, { signal } = {}) {
+    const { model: _, stream_options, logprobs, ...body } = /** @type {ChatRequest & { logprobs?: unknown }} */ (request);
+    if ((logprobs ?? false) !== false)
       throw new IngotError("bad_input", "a browser's chat gives no logprobs: generate does");
+    const unknown = Object.keys(stream_options ?? {}).find((key) => key !== "include_usage");
+    if (unknown) throw new IngotError("bad_input", `there is no option stream_options.${unknown}`);
     if (!body.stream) return wholeAnswer(this.#name, await this.#channel.ask({ kind: "chat", body }, signal));
     return streamedAnswer(
       this.#name,

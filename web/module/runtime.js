@@ -11,6 +11,13 @@ const RELAXED =
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
+/** JSON.stringify would write these as if they had not been given. @param {string} key @param {unknown} value */
+function requireJson(key, value) {
+  if ((typeof value === "number" && !Number.isFinite(value)) || value instanceof Map || value instanceof Set)
+    throw new IngotError("bad_input", `${key} cannot be ${value}: give finite numbers, arrays and plain objects`);
+  return value;
+}
+
 export class Runtime {
   /** @type {any} Emscripten's */
   module;
@@ -20,6 +27,8 @@ export class Runtime {
   #answer = new Uint8Array();
   /** @type {unknown} */
   #thrown;
+  /** @type {unknown} what ended a call midway, after which the module cannot be trusted */
+  #trap;
   #place = 0; // for what a function of the C API gives
 
   /** @param {number} threads */
@@ -91,11 +100,12 @@ export class Runtime {
    * @param {string} name @param {(number | string | object)[]} inputs
    */
   call(name, ...inputs) {
+    if (this.#trap) throw this.#trap;
     /** @type {number[]} */
     const copies = [];
     const pass = (/** @type {number | string | object} */ input) => {
       if (typeof input === "number") return input;
-      const bytes = encoder.encode(`${typeof input === "string" ? input : JSON.stringify(input)}\0`);
+      const bytes = encoder.encode(`${typeof input === "string" ? input : JSON.stringify(input, requireJson)}\0`);
       copies.unshift(this.allocate(bytes.length));
       this.bytes(copies[0], bytes.length).set(bytes);
       return copies[0];
@@ -104,6 +114,9 @@ export class Runtime {
       const status = this.module[`_ingot_${name}`](...inputs.map(pass), this.#place);
       if (status) throw new IngotError(CODES[status - 1], this.text(this.module._ingot_last_error()));
       return this.words(this.#place, 1)[0];
+    } catch (error) {
+      if (error instanceof WebAssembly.RuntimeError || error instanceof RangeError) this.#trap = error;
+      throw error;
     } finally {
       copies.forEach((copy) => this.module._free(copy));
     }

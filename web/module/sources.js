@@ -57,7 +57,12 @@ async function probedListing(url, { runtime, headers }) {
   };
   const read = async (/** @type {string} */ name) => {
     const file = listing.get(name);
-    return file && (await request(file.url, { headers })).json().catch(() => undefined); // the engine says what is wrong
+    if (!file) return undefined;
+    const response = await request(file.url, { headers });
+    if (!response.ok) throw refusal(response, file.url);
+    return response.json().catch((error) => {
+      if (!(error instanceof SyntaxError)) throw new IngotError("network", `the download of ${file.url} was cut short`);
+    }); // of bad JSON, the engine says what is wrong
   };
   await Promise.all(runtime.ask("likely_files", "").map(probe));
   const shards = Object.values((await read("model.safetensors.index.json"))?.weight_map ?? {});
@@ -76,7 +81,7 @@ class Fetcher {
     this.onHub = options.runtime.ask("hub_name", source);
     this.url = new URL(this.onHub ? (options.hub ?? HUB) : source, options.base);
     this.isFolder = Boolean(this.onHub) || /\/(model\.safetensors|config\.json)?$/.test(this.url.pathname);
-    this.source = this.onHub ? source : this.url.href;
+    this.source = !this.onHub ? this.url.href : options.hub ? `${source} at ${this.url.href}` : source;
     if (options.sha256 && this.isFolder) throw new IngotError("bad_input", "sha256 is for the URL of one file");
   }
 
@@ -159,6 +164,8 @@ class Fetcher {
  * @param {string | [string, Blob][]} source @param {Options} options
  */
 export async function mountModel(source, options) {
+  if (options.sha256 !== undefined && !/^[0-9a-f]{64}$/.test(options.sha256))
+    throw new IngotError("bad_input", "sha256 must be 64 hexadecimal digits");
   if (typeof source === "string") {
     const fetcher = new Fetcher(source, options);
     return options.cache === false

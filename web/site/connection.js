@@ -41,7 +41,10 @@ const shortName = (source) => source.split("?")[0].split("/").findLast(Boolean);
 async function listStored() {
   const row = ({ source, bytes, complete }) => {
     const name = element("button", [shortName(source)], { type: "button", title: source, onclick: () => load(source) });
-    const onclick = () => removeModel(source).then(listStored, (error) => (ui.notice.textContent = error.message));
+    const onclick = () => {
+      if (model && shortName(model.name) === shortName(source)) unload(); // it may still read its files
+      removeModel(source).then(listStored, (error) => (ui.notice.textContent = error.message));
+    };
     const remove = element("button", ["Remove"], { type: "button", ariaLabel: `Remove ${shortName(source)}`, onclick });
     return element("li", [name, element("span", [sizeOf(bytes) + (complete ? "" : " so far")]), remove], {
       className: "row",
@@ -63,17 +66,21 @@ function onProgress({ task, done, total }) {
   ui.bar.value = total ? done / total : 0;
 }
 
+function unload() {
+  model?.close();
+  model = null;
+  showPanel(true);
+}
+
 async function load(source) {
   const loading = new AbortController();
-  model?.close(); // two may not fit at once
-  model = null;
+  unload(); // two may not fit at once
   ui.cancel.onclick = () => loading.abort();
   ui.notice.textContent = "";
   ui.task.textContent = "Starting…";
   ui.bar.removeAttribute("value");
   ui.choices.disabled = true;
   ui.loading.hidden = false;
-  showPanel(true);
   try {
     model = await open(source, { device: ui.device.value, onProgress, signal: loading.signal });
     ui.model.replaceChildren(new Option(`${shortName(model.name)} · ${model.device === "cpu" ? "CPU" : "WebGPU"}`));

@@ -132,6 +132,7 @@ Capabilities find_gpu() {
   // Other GPUs share the host's memory. A tenth is left for the display.
   static const int64_t kCardBytes = info.adapterType == WGPUAdapterType_DiscreteGPU ? card_memory_bytes(info) : 0;
   device.memory_bytes = kCardBytes / 10 * 9;
+  if (kCardBytes > 0) device.name += ", " + formatted_bytes(kCardBytes);
   wgpuAdapterInfoFreeMembers(info);
   withhold(device);
   if (device.f16) device.directives = "enable f16;\n";  // it has subgroups without asking, and refuses to be asked

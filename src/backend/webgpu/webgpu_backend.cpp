@@ -209,7 +209,6 @@ std::string probe() {
   const Capabilities device = find_gpu();
   std::vector<std::string> words = {device.name};
   if (device.software) words.emplace_back("in software");
-  if (device.memory_bytes > 0) words.push_back(formatted_bytes(device.memory_bytes) + " to use");
   if (device.f16) words.emplace_back("f16");
   if (device.subgroups) words.emplace_back("subgroups");
   if (device.packed_dot) words.emplace_back("packed dot products");

@@ -129,6 +129,7 @@ std::vector<std::string> usual_files() {
   std::vector<std::string> names(std::begin(kSideFiles), std::end(kSideFiles));
   names.insert(names.end(), std::begin(kOlderTokenizerFiles), std::end(kOlderTokenizerFiles));
   for (const std::string_view name : {kSafetensorsFile, kSafetensorsIndex}) names.emplace_back(name);
+  names.emplace_back("additional_chat_templates/tool_use.jinja");
   return names;
 }
 
