@@ -10,6 +10,8 @@
 #include <span>
 #include <string_view>
 
+#include "quant/codec.h"
+
 namespace ingot {
 
 struct CacheSlot;
@@ -22,9 +24,8 @@ constexpr std::array<std::string_view, 5> kCacheTypeNames = {"f32", "f16", "q8",
 constexpr int kRecentTokens = 256;
 constexpr int kKeyGroup = 32;
 
-// What a 4-bit code stands for. The levels are IQ4_NL's, which suit a bell curve.
-constexpr std::array<int8_t, 16> kCacheLevels = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                                 1,    13,   25,  38,  53,  69,  89,  113};
+// What a 4-bit code stands for.
+constexpr std::array<int8_t, 16> kCacheLevels = kIq4Levels;
 
 constexpr bool mixes_heads(CacheType type) { return type != CacheType::kF32 && type != CacheType::kF16; }
 

@@ -30,6 +30,10 @@ struct Codec {
   bool operator==(const Codec&) const = default;
 };
 
+// IQ4_NL's table, which suits a bell curve.
+inline constexpr std::array<int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                                      1,    13,   25,  38,  53,  69,  89,  113};
+
 // Whole rows in that form, one after another. What the codec lacks is empty.
 struct LoweredRows {
   std::vector<uint8_t> codes;        // [rows, columns]

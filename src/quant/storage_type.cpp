@@ -161,8 +161,6 @@ constexpr StorageType kQ6_K =
     block_type<unpack_q6_k, 210>("Q6_K", {.bits = 6, .zero_point = 32, .group = 16, .scale_group = 256});
 
 // No code needs these by name.
-constexpr std::array<int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                               1,    13,   25,  38,  53,  69,  89,  113};
 constexpr std::array<int8_t, 16> kFp4Levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 constexpr Codec kMxfp4Codec{.bits = 4, .scale_format = ScaleFormat::kBF16, .table = &kFp4Levels};
 constexpr Codec kNvfp4Codec{.bits = 4, .group = 16, .scale_group = 16, .table = &kFp4Levels};

@@ -56,17 +56,16 @@ const StorageType kSeededType = {.name = "seeded",
                                    }
                                  }};
 
-constexpr std::array<int8_t, 16> kLevels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 constexpr ScaleFormat kWide = ScaleFormat::kF32;
 constexpr Codec kTwoBits{.bits = 2, .group = 16, .scale_group = 256, .scale_format = kWide, .has_offset = true};
 constexpr Codec kThreeBits{.bits = 3, .zero_point = 4, .group = 16, .scale_group = 256, .scale_format = kWide};
-constexpr Codec kTable{.bits = 4, .group = 16, .scale_group = 16, .scale_format = kWide, .table = &kLevels};
+constexpr Codec kTable{.bits = 4, .group = 16, .scale_group = 16, .scale_format = kWide, .table = &kIq4Levels};
 constexpr std::array<int8_t, 16> kUnsorted = {5, -128, 3, 90, -7, 0, 127, 1, -2, 60, -33, 8, 9, -100, 17, 4};
 constexpr Codec kUnsortedTable{.bits = 4, .scale_format = kWide, .table = &kUnsorted};
 constexpr Codec kAffine{.bits = 6, .group = 128, .scale_group = 128, .scale_format = kWide, .has_offset = true};
 constexpr Codec kUntiled{.bits = 7, .zero_point = 64, .group = 64, .scale_group = 64, .scale_format = kWide};
 
-TEST_P(Gpu, CodecsThatNoFileTypeHasYetMatch) {
+TEST_P(Gpu, UnusualCodecsMatch) {
   for (const StorageType* type : {&kSeededType<kUnsortedTable>, &kSeededType<kTwoBits>, &kSeededType<kThreeBits>,
                                   &kSeededType<kTable>, &kSeededType<kAffine>, &kSeededType<kUntiled>}) {
     const Recipe recipe = [&](SeededGraph& g) {
