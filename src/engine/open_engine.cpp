@@ -13,7 +13,6 @@
 namespace ingot {
 namespace {
 
-
 void check(const EngineOptions& options) {
   require_between("threads", options.threads, 0, kMaxThreads);
   require_between("sequences", options.sequences, 1, kMaxSequences);

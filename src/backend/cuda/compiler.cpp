@@ -57,7 +57,7 @@ void write_entry(const fs::path& path, const std::string& rest) try {
   OutputFile file(path);
   file.write(std::as_bytes(std::span(entry)));
   file.commit();
-} catch (const Error&) {  // NOLINT(bugprone-empty-catch): a cache that cannot be written costs only time
+} catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a cache that cannot be written costs only time
 }
 
 }  // namespace

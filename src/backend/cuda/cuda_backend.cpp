@@ -5,7 +5,7 @@
 #include <map>
 
 #include "backend/cuda/launcher.h"
-#include "backend/cuda/tuning.h"
+#include "backend/cuda/tuning_file.h"
 #include "backend/profile.h"
 #include "base/file.h"
 
@@ -61,7 +61,7 @@ class CudaBackend : public Backend {
       for (Memory* memory : {&flight.descriptions[0], &flight.descriptions[1], &flight.tokens})
         reserve_on_host(*memory, 1);
     }
-    if (tuning_.is_cache()) {
+    if (tuning_.takes_more()) {  // compiling has made the folder, if it can be
       tuning_.add(
           tune(program_, launcher_, [&](const Step& step) { return time_step(step); }, clock, options.on_progress));
       forget_plans();
@@ -294,7 +294,7 @@ class CudaBackend : public Backend {
 std::string probe() {
   const Gpu& gpu = first_gpu();
   return formatted("{}, {}, sm_{}, NVRTC {}", gpu.name, formatted_bytes(gpu.memory_bytes), gpu.target.architecture,
-                   make_compiler(gpu).version());
+                   Compiler(gpu.target.architecture, gpu.driver_version, {}).version());
 }
 
 // Cards differ little in what they need, so this plans for an H100.

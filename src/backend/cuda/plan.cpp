@@ -191,8 +191,8 @@ int* Planner::arrivals(int64_t count) {
 int Planner::choose(const std::string& product, const std::vector<std::string>& names) {
   if (names.size() > 1) plan_.candidates.try_emplace(product, names);
   const auto choice = program.choices.find(product);
-  return choice == program.choices.end() ? 0
-                                         : (std::ranges::find(names, choice->second) - names.begin()) % names.size();
+  const auto name = choice == program.choices.end() ? names.end() : std::ranges::find(names, choice->second);
+  return name == names.end() ? 0 : name - names.begin();
 }
 
 std::vector<PassShape> usual_shapes(int longest_prompt) {

@@ -140,7 +140,6 @@ class AttentionPlanner {
         {.grid = {op_.heads, planner_.shape.query_tiles, 1},
          .threads = kPromptTileRows / 16 * 32,
          .shared_bytes = 2 * tile_bytes(keys) + query_bytes},
-
         arguments_);
   }
 

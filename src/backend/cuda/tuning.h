@@ -1,38 +1,17 @@
-// Timing the ways in which a card may run a product, and the file that keeps the fastest. All give the same bits.
+// Timing the ways in which a card may run a product. All give the same bits.
 #pragma once
 
-#include <filesystem>
+#include <array>
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "backend/cuda/launcher.h"
 #include "base/stopwatch.h"
 
 namespace ingot::cuda {
 
-// One program's and one card's part of the cache, or of the file that INGOT_CUDA_TUNING pins.
-class TuningFile {
- public:
-  // Throws if a pinned file is faulty. A faulty cache counts as empty.
-  TuningFile(const Gpu& gpu, const Program& program);
+constexpr std::array kTunedRows = {1, 8, 32, 16};  // the most used first
 
-  bool is_cache() const { return is_cache_; }
-  const Choices& choices() const { return choices_; }
-
-  // Beside those that any process has added. A cache that cannot be written costs only time.
-  void add(const Choices& choices) const;
-
-  // A line for each shape, with its choice and where that came from.
-  std::vector<std::string> describe() const;
-
- private:
-  std::string device_;
-  std::filesystem::path path_;
-  bool is_cache_;
-  Candidates candidates_;
-  Choices choices_;
-};
+inline PassShape tuned_shape(int rows) { return {.rows = rows, .outputs = rows}; }
 
 // Returns the seconds that a step takes with the program's choices, when it is one run of generated rows.
 using StepTimer = std::function<double(const Step& step)>;
