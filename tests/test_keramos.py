@@ -7,17 +7,13 @@ import json
 
 import numpy as np
 import pytest
-from support.keramos import Interpreter, cache_slot, document_of, recurrent_slot, write_model
+from support.keramos import Interpreter, cache_slot, document_of, node, recurrent_slot, write_model
 from support.logits import DEVICES, assert_same_logits, ingot_logits
 from support.program import ingot_json, refusal
 from support.public_data import truth
 
 FIXTURES = ["attention", "depth_attend", "expr", "linear_attention", "moe_ffn", "recurrence", "rope", "ssm_scan"]
 EXAMPLES = ["moe_tiny", "pk_llama_attnres_rec_untagged", "pk_mor_window", "pk_srd", "pk_state", "swa_tiny"]
-
-
-def node(op, reads, out, **attributes):
-    return {"op": op, "in": reads.split(), "out": out.split() if " " in out else out, **attributes}
 
 
 def floats(tensor):

@@ -40,6 +40,10 @@ def write_model(path, document, tensors, embedded=True, tokenizer=False, **keys)
     return path
 
 
+def node(op, reads, out, **attributes):
+    return {"op": op, "in": reads.split(), "out": out.split() if " " in out else out, **attributes}
+
+
 def document_of(embed, block, head, slots, vocab, d, layers=1, ctx=256):
     return {
         "ir_version": 1,

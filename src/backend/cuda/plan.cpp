@@ -126,11 +126,6 @@ void plan_op(Planner& planner, const ChooseAdapters& op) {
       RecurrenceArguments{.runs = planner.described<RunData>(planner.shape.runs_at()), .output = planner.output()});
 }
 
-// Of all the ops that have no overload of their own.
-[[maybe_unused]] void plan_op(Planner& /*planner*/, const Op& op) {
-  fail("the cuda device cannot run the op '{}'", op_name(op));
-}
-
 }  // namespace
 
 Program::Program(Graph unfused, const Target& gpu, CacheType cache_type)
