@@ -1,4 +1,4 @@
-"""A graph past a limit of keramos or of a GPU, in docs/limits.md, is refused by name under the cap. No GPU is needed."""
+"""A graph past a limit of keramos or of a GPU is refused by name, under the cap. No GPU is needed."""
 
 import numpy as np
 import pytest
