@@ -158,5 +158,11 @@ TEST(Constraint, AMaskAllowsExactlyTheTokensThatKeepTheTextAlive) {
   }
 }
 
+TEST(Schema, ADependencyMayHaveTheNameOfAKeyword) {
+  const auto compile = [](const char* text) { Grammar::from_json_schema(parse_json(text, "a schema")); };
+  EXPECT_NO_THROW(compile(R"({"dependencies": {"default": {"required": ["b"]}}})"));
+  EXPECT_THROW(compile(R"({"dependentRequired": {"examples": null}})"), Error);
+}
+
 }  // namespace
 }  // namespace ingot

@@ -101,8 +101,8 @@ void SchemaDocument::index(const Json& value, const Place& parent, bool is_schem
   if (!value.is_structured()) return;
   for (const auto& [key, part] : value.items()) {
     if (is_schema && value.is_object() && is_one_of(key, {"enum", "const", "default", "examples"})) continue;
-    const bool holds_names =
-        is_one_of(key, {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"});
+    const bool holds_names = is_one_of(key, {"properties", "patternProperties", "$defs", "definitions", "dependencies",
+                                             "dependentRequired", "dependentSchemas"});
     index(part, {formatted("{}/{}", place.path, key).substr(0, kMaxPathBytes), place.base},
           !(is_schema && holds_names));
   }
